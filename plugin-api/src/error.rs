@@ -62,6 +62,8 @@ pub struct Facts {
     pub text: Option<String>,
     /// The plugin is at fault, and not the pipeline or the data: it panicked, or broke its plan.
     pub defect: bool,
+    /// Any rows would have met it. See [`Error::of_setup`].
+    pub setup: bool,
 }
 
 /// What failed, where, and what to do next. Its [`Facts`] read as fields.
@@ -150,6 +152,13 @@ impl Error {
     /// Gives the whole row, for `rejects`: see [`Batch::row_text`](crate::Batch::row_text).
     pub fn text(mut self, text: impl fmt::Display) -> Self {
         self.text = Some(text.to_string());
+        self
+    }
+
+    /// Blames what surrounds the data: a table or program that is missing, or a right that is not
+    /// granted. A loop then stops, and does not set its item aside.
+    pub fn of_setup(mut self) -> Self {
+        self.setup = true;
         self
     }
 
