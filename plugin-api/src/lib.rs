@@ -69,16 +69,18 @@ pub mod host;
 pub mod names;
 mod native;
 mod plugin;
+pub mod quotes;
 pub mod stage;
 pub mod template;
 pub mod testing;
 pub mod text;
+mod types;
 mod value;
 mod variable;
 
 pub use abi::HostAllocator;
 pub use batch::{Batch, Origin};
-pub use column::{Column, Type, find_column, find_column_of};
+pub use column::{Column, find_column, find_column_of};
 pub use database::Database;
 pub use error::{Error, ErrorKind, Explain, Facts, Pointer, Result, suggestion};
 pub use formula::{Compiled, Evaluated, Formula};
@@ -88,6 +90,7 @@ pub use plugin::{
     Assignment, DatabaseUse, Effects, Kind, Manifest, Plugin, Plugins, StagePlugin, TaskPlugin,
 };
 pub use stage::{Output, Outputs, Run, Shape, Stage, Stateful, Wanted, Work};
+pub use types::Type;
 pub use value::Value;
 pub use variable::{Table, Variable};
 

@@ -1,6 +1,6 @@
 //! Finds the `${…}` in a string. `$${` is a literal `${`.
 
-use crate::{Error, Result};
+use crate::{Error, Result, quotes};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece<'a> {
@@ -32,18 +32,7 @@ pub fn pieces(text: &str) -> Result<Vec<Piece<'_>>> {
 
 /// The first `}` outside the quotes and brackets of an expression.
 pub(crate) fn closing_brace(expression: &str) -> Option<usize> {
-    let (mut closer, mut bytes) = (None, expression.bytes().enumerate());
-    while let Some((at, byte)) = bytes.next() {
-        match (closer, byte) {
-            (None, b'}') => return Some(at),
-            (None, b'"' | b'\'') => closer = Some(byte),
-            (None, b'[') => closer = Some(b']'),
-            (Some(b'"'), b'\\') => drop(bytes.next()),
-            (Some(wanted), _) if wanted == byte => closer = None,
-            _ => {}
-        }
-    }
-    None
+    quotes::outside(expression).find_map(|(at, byte)| (byte == b'}').then_some(at))
 }
 
 #[cfg(test)]

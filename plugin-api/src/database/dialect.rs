@@ -2,7 +2,7 @@
 
 use super::tokens::{Token, tokens};
 use super::{NewTable, Piece, Statement, Syntax};
-use crate::{Column, Error, Result, Type};
+use crate::{Column, Error, Result, Type, quotes};
 
 /// Stands for a name or a parameter while a statement is cut into tokens.
 const HOLE: char = '\0';
@@ -206,28 +206,19 @@ pub fn table_parts(spelling: &str) -> Result<Vec<String>> {
         Error::new(format!("`{spelling}` is no table name"))
             .help("write `table` or `schema.table`, with [brackets] around a name that has a dot")
     };
-    let syntax = Syntax {
-        brackets: true,
-        escaped_strings: false,
-        nested_comments: false,
-    };
     let (mut parts, mut rest) = (Vec::new(), spelling);
     loop {
         rest = rest.trim_start();
-        let length = match tokens(rest, Some(syntax)).next() {
-            Some((_, text)) if rest.starts_with(['[', '"']) => {
-                let closer = if rest.starts_with('[') { "]" } else { "\"" };
-                let inside = text[1..].strip_suffix(closer).ok_or_else(wrong)?;
-                parts.push(inside.replace(&closer.repeat(2), closer));
-                text.len()
-            }
+        let (part, after) = match rest.split_at_checked(1) {
+            Some(("[", inside)) => quotes::undouble(inside, ']').ok_or_else(wrong)?,
+            Some(("\"", inside)) => quotes::undouble(inside, '"').ok_or_else(wrong)?,
             _ => {
-                let length = rest.find('.').unwrap_or(rest.len());
-                parts.push(rest[..length].trim_end().to_owned());
-                length
+                let (part, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+                (part.trim_end().to_owned(), after)
             }
         };
-        match rest[length..].trim_start() {
+        parts.push(part);
+        match after.trim_start() {
             "" if parts[0].is_empty() || parts[parts.len() - 1].is_empty() => return Err(wrong()),
             "" => return Ok(parts),
             after => rest = after.strip_prefix('.').ok_or_else(wrong)?,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use feedmill_plugin_api::database::Url;
+use feedmill_plugin_api::quotes::undouble;
 use feedmill_plugin_api::{Error, Result, suggestion};
 
 const SCHEMES: [&str; 2] = ["mssql", "sqlserver"];
@@ -124,9 +125,9 @@ fn string_pairs(text: &str) -> Result<Vec<(String, String)>> {
         let after = after.trim_start();
         let value;
         (value, rest) = match after.chars().next() {
-            Some('{') if is_odbc => unquote(&after[1..], '}').ok_or_else(wrong)?,
+            Some('{') if is_odbc => undouble(&after[1..], '}').ok_or_else(wrong)?,
             Some(quote @ ('"' | '\'')) if !is_odbc => {
-                unquote(&after[1..], quote).ok_or_else(wrong)?
+                undouble(&after[1..], quote).ok_or_else(wrong)?
             }
             _ => {
                 let (value, rest) = after.split_once(';').unwrap_or((after, ""));
@@ -134,20 +135,6 @@ fn string_pairs(text: &str) -> Result<Vec<(String, String)>> {
             }
         };
         pairs.push((key.to_owned(), value));
-    }
-}
-
-/// The text up to `closer`, which stands for itself where it is doubled, and what follows.
-fn unquote(mut rest: &str, closer: char) -> Option<(String, &str)> {
-    let mut value = String::new();
-    loop {
-        let (part, after) = rest.split_once(closer)?;
-        value.push_str(part);
-        let Some(more) = after.strip_prefix(closer) else {
-            return Some((value, after));
-        };
-        value.push(closer);
-        rest = more;
     }
 }
 

@@ -1,6 +1,6 @@
 //! Cuts an expression into names, literals and symbols.
 
-use feedmill_plugin_api::{Error, Result};
+use feedmill_plugin_api::{Error, Result, quotes};
 
 use super::{Span, Spelling, literals};
 use crate::blame;
@@ -109,16 +109,8 @@ fn parts(rest: &mut &str) -> Result<Vec<String>> {
 
 /// What stands between the first byte and `close`, where two of `close` are one.
 fn doubled(rest: &mut &str, close: char) -> Result<String> {
-    let mut inside = String::new();
-    *rest = &rest[1..];
-    while let Some((part, after)) = rest.split_once(close) {
-        inside.push_str(part);
-        *rest = after.strip_prefix(close).unwrap_or(after);
-        if rest.len() == after.len() {
-            return Ok(inside);
-        }
-        inside.push(close);
-    }
-    *rest = "";
-    Err(Error::new(format!("this lacks its closing `{close}`")))
+    let found = quotes::undouble(&rest[1..], close);
+    *rest = found.as_ref().map_or("", |(_, after)| after);
+    let unclosed = || Error::new(format!("this lacks its closing `{close}`"));
+    found.map(|(inside, _)| inside).ok_or_else(unclosed)
 }
