@@ -92,13 +92,14 @@ fn working_files_of_other_programs_are_counted_and_not_listed() {
     let job = inbox(&[
         "._a.csv",
         "~$a.csv",
+        "Thumbs.db",
         ".snapshot/a.csv",
         "a.csv",
         "b.feedmill-tmp",
     ]);
     let names = |keys| listed(&job, &files(keys), "name");
     assert_eq!(names("recursive = true"), ["a.csv"]);
-    assert_eq!(names("recursive = true, hidden = true").len(), 4);
+    assert_eq!(names("recursive = true, hidden = true").len(), 5);
     assert_eq!(names("mask = '._*'"), ["._a.csv"]);
     job.run(&files("mask = '*.csv'")).says(&["2 hidden names"]);
 }

@@ -1,4 +1,4 @@
-//! File names as text, and their natural order.
+//! File names: as text, their parts, which ones a listing passes over, and their natural order.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -10,6 +10,25 @@ pub const ASIDE_SUFFIX: &str = ".feedmill-tmp";
 
 /// A byte that is not UTF-8 becomes this private-use code point plus its value.
 const STRAY_BYTE: u32 = 0x10_FF00;
+
+/// Whether a name is that of a program's working file: a half-copied file of rsync, a `._` file of
+/// macOS, a lock file of Office, or what Windows Explorer keeps in a folder.
+#[inline]
+pub fn is_hidden(name: &str) -> bool {
+    name.starts_with('.')
+        || name.starts_with("~$")
+        || name.eq_ignore_ascii_case("Thumbs.db")
+        || name.eq_ignore_ascii_case("desktop.ini")
+}
+
+/// The stem and the extension, without the dot between them. A leading dot is part of the stem.
+#[inline]
+pub fn stem_and_extension(name: &str) -> (&str, &str) {
+    match name.bytes().rposition(|byte| byte == b'.') {
+        Some(dot @ 1..) => (&name[..dot], &name[dot + 1..]),
+        _ => (name, ""),
+    }
+}
 
 /// Any name as text. [`path_from_text`] gives back a Unix name that was not UTF-8.
 pub fn path_to_text(name: &OsStr) -> Cow<'_, str> {

@@ -67,6 +67,15 @@ pub fn ticks_from_system(time: std::time::SystemTime) -> i64 {
     }
 }
 
+/// A file's time as a listing gives it. It can be set to anything, but a column's years end at
+/// 9999, and most databases keep no more than microseconds.
+#[inline]
+pub fn file_time(ticks: i64) -> i64 {
+    let day = |days: &i32| i64::from(*days) * TICKS_PER_DAY;
+    let ticks = ticks.clamp(day(DAYS.start()), day(DAYS.end()) + TICKS_PER_DAY - 1);
+    ticks - ticks.rem_euclid(10)
+}
+
 #[inline]
 fn two_digits(n: u32) -> [u8; 2] {
     [b'0' + (n / 10) as u8, b'0' + (n % 10) as u8]

@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use std::time::SystemTime;
 
 use cap_std::fs::Metadata;
-use feedmill_plugin_api::names::{ASIDE_SUFFIX, natural_key, path_to_text};
-use feedmill_plugin_api::text::ticks_from_system;
+use feedmill_plugin_api::names::{
+    ASIDE_SUFFIX, is_hidden, natural_key, path_to_text, stem_and_extension,
+};
+use feedmill_plugin_api::text::{file_time, ticks_from_system};
 use feedmill_plugin_api::{Batch, Column, Result, Table, Type, Value};
 
 pub struct Facts {
@@ -37,22 +39,14 @@ impl From<&Metadata> for Facts {
 
 fn time(time: Option<SystemTime>) -> Value<'static> {
     time.map_or(Value::Null, |time| {
-        let ticks = ticks_from_system(time);
-        // To the microsecond, as `files` gives it.
-        Value::TimestampTz(ticks - ticks.rem_euclid(10))
+        Value::TimestampTz(file_time(ticks_from_system(time)))
     })
-}
-
-fn split(name: &str) -> (&str, &str) {
-    name.rsplit_once('.').unwrap_or((name, ""))
 }
 
 /// In natural order, and without hidden files or those that a run is writing.
 pub fn items(folder: &str, files: BTreeMap<OsString, Facts>) -> Result<Table> {
     let mut files: Vec<_> = files.iter().map(|(n, f)| (path_to_text(n), f)).collect();
-    files.retain(|(name, _)| {
-        !(name.starts_with('.') || name.starts_with("~$") || name.ends_with(ASIDE_SUFFIX))
-    });
+    files.retain(|(name, _)| !is_hidden(name) && !name.ends_with(ASIDE_SUFFIX));
     files.sort_by_cached_key(|(name, _)| {
         let mut key = Vec::new();
         natural_key(name.as_bytes(), &mut key);
@@ -69,8 +63,12 @@ pub fn items(folder: &str, files: BTreeMap<OsString, Facts>) -> Result<Table> {
             format!("{prefix}{name}").into()
         }),
         ("name", Type::TEXT, &|name, _| name.into()),
-        ("stem", Type::TEXT, &|name, _| split(name).0.into()),
-        ("extension", Type::TEXT, &|name, _| split(name).1.into()),
+        ("stem", Type::TEXT, &|name, _| {
+            stem_and_extension(name).0.into()
+        }),
+        ("extension", Type::TEXT, &|name, _| {
+            stem_and_extension(name).1.into()
+        }),
         ("folder", Type::TEXT, &|_, _| folder.to_owned().into()),
         ("size", Type::BigInt, &|_, facts| facts.size.into()),
         ("modified", Type::TimestampTz, &|_, facts| {

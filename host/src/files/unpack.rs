@@ -2,6 +2,7 @@
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
+use feedmill_plugin_api::names::{is_hidden, stem_and_extension};
 use feedmill_plugin_api::{Error, Result};
 use zip::CompressionMethod;
 
@@ -12,10 +13,7 @@ pub fn by_name(
     name: &str,
     file: impl Read + Seek + Send + 'static,
 ) -> Result<(Box<dyn Read + Send>, bool)> {
-    let ends_in = |ending: &str| {
-        name.rsplit_once('.')
-            .is_some_and(|(_, it)| it.eq_ignore_ascii_case(ending))
-    };
+    let ends_in = |ending: &str| stem_and_extension(name).1.eq_ignore_ascii_case(ending);
     let buffered = |file| BufReader::with_capacity(BUFFER_BYTES, file);
     Ok(if ends_in("gz") {
         (
@@ -31,14 +29,24 @@ pub fn by_name(
     })
 }
 
+/// The names of an archive's files, less what the packing system added. A hidden file counts only
+/// if there is no other, so that it is never taken for an empty archive.
+fn data_names<'a>(all: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    // Some packers on Windows write backslashes.
+    let parts = |name: &'a str| name.split(['/', '\\']).filter(|part| *part != ".");
+    let is_file = |name: &&'a str| {
+        !name.ends_with(['/', '\\'])
+            && !parts(name).any(|part| ["__MACOSX", ".DS_Store"].contains(&part))
+    };
+    let (hidden, plain): (Vec<_>, Vec<_>) =
+        (all.filter(is_file)).partition(|name| parts(name).any(is_hidden));
+    if plain.is_empty() { hidden } else { plain }
+}
+
 fn only_member(file: impl io::BufRead + Seek + Send + 'static) -> Result<Box<dyn Read + Send>> {
     let damaged = |error| Error::new(format!("the archive is cut off or damaged: {error}"));
     let mut archive = zip::ZipArchive::new(file).map_err(damaged)?;
-    // macOS adds a folder of its own to each archive.
-    let is_data = |name: &&str| {
-        !name.ends_with('/') && !name.starts_with("__MACOSX/") && !name.ends_with(".DS_Store")
-    };
-    let names: Vec<&str> = archive.file_names().filter(is_data).collect();
+    let names = data_names(archive.file_names());
     let at = match names.as_slice() {
         [] => return Ok(Box::new(io::empty())),
         [name] => archive.index_for_name(name).unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! Which names a listing takes.
 
-use feedmill_plugin_api::names::ASIDE_SUFFIX;
+use feedmill_plugin_api::names::{ASIDE_SUFFIX, is_hidden};
 use feedmill_plugin_api::{Error, Host, Result};
 use regex::Regex;
 
@@ -45,11 +45,6 @@ impl Tally {
         let counts = WORDS.iter().zip(self.0).filter(|(_, count)| *count > 0);
         counts.for_each(|(what, count)| host.tally(what, count));
     }
-}
-
-/// Half-copied files of rsync, the `._` files of macOS, and the lock files of Office.
-fn is_hidden(name: &str) -> bool {
-    name.starts_with('.') || name.starts_with("~$")
 }
 
 impl Choice {

@@ -27,7 +27,8 @@ macro_rules! with_folder_keys {
             /// Whether to list sub-folders too, at any depth.
             #[serde(default)]
             pub recursive: bool,
-            /// Whether to list names that start with `.` or `~$`: programs' working files.
+            /// Whether to list programs' working files: names that start with `.` or `~$`,
+            /// `Thumbs.db` and `desktop.ini`.
             #[serde(default)]
             pub hidden: bool,
             /// How long a file must have been unchanged before it is read: `"30s"`.

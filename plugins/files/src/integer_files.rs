@@ -2,6 +2,7 @@ use feedmill_plugin_api::arrow::cast::AsArray;
 use feedmill_plugin_api::arrow::types::Int64Type;
 use feedmill_plugin_api::config::{self, Rows};
 use feedmill_plugin_api::convert;
+use feedmill_plugin_api::names::stem_and_extension;
 use feedmill_plugin_api::prelude::*;
 use foldhash::HashSet;
 use regex::Regex;
@@ -11,7 +12,6 @@ use serde_json::Value as Json;
 
 use crate::choice::{self, PassedOver};
 use crate::files::{Files, with_folder_keys};
-use crate::items::split_name;
 
 with_folder_keys! {
     /// Files whose names hold an integer, in the order of those numbers.
@@ -108,10 +108,10 @@ impl Numbers {
 
 /// `7.csv.gz` is file 7, as `7.csv` is.
 fn unpacked_stem(name: &str) -> &str {
-    let (stem, extension) = split_name(name);
+    let (stem, extension) = stem_and_extension(name);
     let is_packed = |ending: &&str| extension.eq_ignore_ascii_case(ending);
     match ["gz", "zst", "zip"].iter().any(is_packed) {
-        true => split_name(stem).0,
+        true => stem_and_extension(stem).0,
         false => stem,
     }
 }

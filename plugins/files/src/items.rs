@@ -4,9 +4,9 @@ use std::path::Path;
 
 use feedmill_plugin_api::arrow::Int64Array;
 use feedmill_plugin_api::arrow::builder::StringBuilder;
-use feedmill_plugin_api::names::path_from_text;
+use feedmill_plugin_api::names::{path_from_text, stem_and_extension};
 use feedmill_plugin_api::prelude::*;
-use feedmill_plugin_api::text::{DAYS, TICKS_PER_DAY};
+use feedmill_plugin_api::text::file_time;
 
 use crate::folder::Place;
 use crate::order::{Item, Names};
@@ -42,14 +42,6 @@ pub fn columns(with_number: bool) -> Vec<Column> {
     let fields = &FIELDS[..FIELDS.len() - usize::from(!with_number)];
     let column = |&(_, name, ty)| Column::new(name, ty).not_null();
     fields.iter().map(column).collect()
-}
-
-/// The stem and the extension, without the dot between them.
-pub fn split_name(name: &str) -> (&str, &str) {
-    match name.bytes().rposition(|byte| byte == b'.') {
-        Some(dot @ 1..) => (&name[..dot], &name[dot + 1..]),
-        _ => (name, ""),
-    }
 }
 
 /// A whole listing, in order.
@@ -112,12 +104,12 @@ impl Items {
                 Arc::new(paths.finish())
             }
             Field::Name => texts(files().map(|(_, name)| name)),
-            Field::Stem => texts(files().map(|(_, name)| split_name(name).0)),
-            Field::Extension => texts(files().map(|(_, name)| split_name(name).1)),
+            Field::Stem => texts(files().map(|(_, name)| stem_and_extension(name).0)),
+            Field::Extension => texts(files().map(|(_, name)| stem_and_extension(name).1)),
             Field::Folder => texts(files().map(|(file, _)| self.place(file).spelling())),
             Field::Size => fact(|facts| facts.size),
-            Field::Modified => fact(|facts| for_a_column(facts.modified)),
-            Field::Created => fact(|facts| for_a_column(facts.created.unwrap_or_default())),
+            Field::Modified => fact(|facts| file_time(facts.modified)),
+            Field::Created => fact(|facts| file_time(facts.created.unwrap_or_default())),
             Field::Number => numbers(files().map(number).collect()),
         };
         let columns = FIELDS.iter().zip(&self.wanted).map(column).collect();
@@ -162,12 +154,4 @@ fn texts<'a>(values: impl ExactSizeIterator<Item = &'a str> + Clone) -> ArrayRef
     let mut texts = StringBuilder::with_capacity(values.len(), bytes);
     values.for_each(|value| texts.append_value(value));
     Arc::new(texts.finish())
-}
-
-/// A file's times can be set to anything, and a column's years end at 9999. Most databases keep
-/// no more than microseconds.
-fn for_a_column(ticks: i64) -> i64 {
-    let day = |days: &i32| i64::from(*days) * TICKS_PER_DAY;
-    let ticks = ticks.clamp(day(DAYS.start()), day(DAYS.end()) + TICKS_PER_DAY - 1);
-    ticks - ticks.rem_euclid(10)
 }
