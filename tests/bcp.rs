@@ -1,6 +1,6 @@
 //! `bcp` and `write-bcp`.
 
-use crate::job::{Job, PRINT};
+use crate::job::{Job, PRINT, utf16};
 use crate::parquet::{COLUMNS, ROWS};
 
 fn reading(format: &str, keys: &str) -> String {
@@ -27,10 +27,6 @@ const REJECTS: &str = "[[task.flow]]\nuse = 'select'\nfrom = 'bcp.rejects'\ncolu
 
 fn read(fields: &[&str], data: impl AsRef<[u8]>, keys: &str) -> String {
     job(fields, "", data).run(&reading("f.fmt", keys)).stdout
-}
-
-fn utf16(text: &str) -> Vec<u8> {
-    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
 #[test]
@@ -174,8 +170,14 @@ fn rows_and_lines_hold_across_parts_and_a_late_date_settles_the_early_ones() {
 #[test]
 fn a_mistake_in_a_format_file_names_its_line() {
     let job = job(&[r#"SQLCHAR 0 0 ",""#, r#"SQLWHAT 0 0 "\n""#], "", "1,2\n");
-    let outcome = job.with(&reading("f.fmt", ""), &["run"]);
-    assert_ne!(outcome.says(&["f.fmt", "line 4", "SQLWHAT"]).code, Some(0));
+    job.fails(&reading("f.fmt", ""), &["f.fmt", "line 4", "SQLWHAT"]);
+}
+
+#[test]
+fn a_file_of_another_kind_is_named_for_what_it_is() {
+    let pipeline = reading("f.fmt", "");
+    job(&CSV, "", utf16("1,x\r\n2,y\r\n")).fails(&pipeline, &["UTF-16"]);
+    job(&CSV, "", b"\x1f\x8b\x08\0,\xd4\r\n").fails(&pipeline, &["gzip"]);
 }
 
 #[test]

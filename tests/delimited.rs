@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::job::{DB, Job, Outcome, PRINT};
+use crate::excel::archive;
+use crate::job::{DB, Job, Outcome, PRINT, utf16};
 
 const COLUMNS: &str = r#"columns = ["id int", "name text", "born date", "paid decimal(10,2)"]"#;
 const CLEAN: &str = "id,name,born,paid\n1,Zoë,1990-12-25,1234.50\n2,Li,2001-02-03,-7.00\n";
@@ -47,10 +48,6 @@ pub fn sifted(reader: &str, content: impl AsRef<[u8]>, keys: &str) -> (String, S
         .stdout;
     let rows = |text: &str| text.split_once('\n').unwrap().1.to_owned();
     (rows(&job.read("good.csv")), rows(&rejects))
-}
-
-fn utf16(text: &str) -> Vec<u8> {
-    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
 #[test]
@@ -420,6 +417,44 @@ fn a_file_that_is_not_text_is_named_for_what_it_is() {
         &["gzip", "`.gz`"],
     );
     fails("lines", b"PAR1\x15\x04", "", &["`parquet`"]);
+    fails("lines", b"BZh91AY&SY\x01", "", &["bzip2"]);
+    let tar = [&b"a.csv"[..], &[0; 252], b"ustar\x0000"].concat();
+    fails("delimited", tar, "", &["tar"]);
+}
+
+#[test]
+fn an_archive_holds_one_file_besides_hidden_ones() {
+    let zipped = |names: &[&str]| {
+        let files: Vec<_> = names.iter().map(|name| (*name, CLEAN)).collect();
+        let job = Job::new();
+        job.write("in.zip", archive(&files));
+        let pipeline = flow("delimited", "").replace("in.txt", "in.zip") + PRINT;
+        job.with(&pipeline, &["run"])
+    };
+    let litter = ["day\\", "__MACOSX/._a.csv", "day/Thumbs.db", ".git/HEAD"];
+    for names in [&[&litter[..], &["./day/a.csv"]].concat()[..], &[".a.csv"]] {
+        assert_eq!(zipped(names).exits(0).stdout, CLEAN);
+    }
+    zipped(&["a.csv", "b.csv"])
+        .exits(1)
+        .says(&["a.csv", "b.csv"]);
+}
+
+#[test]
+fn a_day_that_its_month_lacks_is_not_blamed_on_the_format() {
+    for (value, keys) in [
+        ("2023-02-29", ""),
+        ("31-Apr-2024", ""),
+        ("31/02/2024", "date_format = '%d/%m/%Y'"),
+    ] {
+        let keys = format!("columns = ['day date']\n{keys}");
+        fails(
+            "delimited",
+            format!("day\n{value}\n"),
+            &keys,
+            &["no such day"],
+        );
+    }
 }
 
 #[test]

@@ -9,6 +9,20 @@ const MONTHS: &str = "january february march april may june july august septembe
                       november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
 
+/// The cause to give for a text that [`lacks_day`].
+pub const NO_SUCH_DAY: &str = "this is not a date, since its month has no such day";
+
+/// Whether `text`, which `reads` refuses, is spelled rightly but is a day such as 31 February.
+#[cold]
+pub fn lacks_day(text: &[u8], reads: impl Fn(&[u8]) -> bool) -> bool {
+    const LONGEST_DATE: usize = 100;
+    let reads_with_28 = |(at, pair): (usize, &[u8])| {
+        matches!(pair, b"29" | b"30" | b"31")
+            && reads(&[&text[..at], b"28", &text[at + 2..]].concat())
+    };
+    text.len() <= LONGEST_DATE && text.windows(2).enumerate().any(reads_with_28)
+}
+
 /// A time of day, and the offset from UTC if one was written. Both are in ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Clock {

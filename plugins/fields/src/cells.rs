@@ -4,6 +4,7 @@
 //! until the rows are joined.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use feedmill_plugin_api::arrow::cast::AsArray;
 use feedmill_plugin_api::arrow::types::*;
@@ -11,7 +12,21 @@ use feedmill_plugin_api::arrow::{Array, ArrowPrimitiveType};
 use feedmill_plugin_api::{Error, Result, Type, Value, text};
 
 /// A cell up to this long is copied as one block of this size, which takes no call and no loop.
-const BLOCK: usize = 32;
+pub const BLOCK: usize = 32;
+
+/// Appends a range of `data`.
+#[inline(always)]
+pub fn copy(data: &[u8], range: Range<usize>, out: &mut Vec<u8>) {
+    let length = range.end - range.start;
+    match data[range.start..].first_chunk::<BLOCK>() {
+        Some(block) if length <= BLOCK => {
+            let end = out.len() + length;
+            out.extend_from_slice(block);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&data[range]),
+    }
+}
 
 /// The text of each row of one column.
 pub struct Cells<'a> {
@@ -85,14 +100,11 @@ impl<'a> Cells<'a> {
     /// Appends the text of a row.
     #[inline]
     pub fn copy(&self, row: usize, out: &mut Vec<u8>) {
-        let (start, end) = (self.offsets[row] as usize, self.offsets[row + 1] as usize);
-        match self.data[start..].first_chunk::<BLOCK>() {
-            Some(block) if end - start <= BLOCK => {
-                out.extend_from_slice(block);
-                out.truncate(out.len() - BLOCK + (end - start));
-            }
-            _ => out.extend_from_slice(self.get(row)),
-        }
+        copy(
+            &self.data,
+            self.offsets[row] as usize..self.offsets[row + 1] as usize,
+            out,
+        );
     }
 
     /// For each row, whether it holds any of `bytes`; `None` if no row does.

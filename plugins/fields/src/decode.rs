@@ -130,3 +130,9 @@ impl Decoded {
         Ok(read)
     }
 }
+
+impl std::io::Read for Decoded {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        Ok(Decoded::read(self, buffer)?)
+    }
+}

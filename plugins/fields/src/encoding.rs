@@ -66,6 +66,30 @@ impl Encoding {
         encoding_rs::Encoding::for_bom(bytes).map(|(web, length)| (Self::Web(web), length))
     }
 
+    /// That of a Windows code page number.
+    pub fn of_code_page(number: u32) -> Option<Self> {
+        let dos = format!("cp{number}");
+        if let Some(page) = DOS_PAGES.iter().find(|page| page.name == dos) {
+            return Some(Self::Dos(page));
+        }
+        Self::labelled(match number {
+            866 => "ibm866",
+            932 => "shift_jis",
+            936 => "gbk",
+            949 => "euc-kr",
+            950 => "big5",
+            1200 => "utf-16le",
+            1201 => "utf-16be",
+            28591..=28606 => return Self::labelled(&format!("iso-8859-{}", number - 28590)),
+            65001 => "utf-8",
+            _ => return Self::labelled(&format!("windows-{number}")),
+        })
+    }
+
+    fn labelled(label: &str) -> Option<Self> {
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self::Web)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Web(web) => web.name(),
@@ -134,23 +158,15 @@ impl std::str::FromStr for Encoding {
     fn from_str(label: &str) -> Result<Self> {
         let lower = label.to_ascii_lowercase().replace('_', "-");
         let number = lower.trim_start_matches("cp").trim_start_matches("ibm");
-        if let Some(page) = DOS_PAGES.iter().find(|page| page.name[2..] == *number) {
-            return Ok(Self::Dos(page));
-        }
-        let known = match lower.trim_start_matches("cp") {
-            "65001" | "utf-8-sig" => "utf-8",
-            "1200" | "utf16" | "utf-16-le" => "utf-16le",
-            "1201" | "utf-16-be" => "utf-16be",
-            "latin-1" | "28591" => "latin1",
-            "932" => "shift_jis",
-            "936" => "gbk",
-            "949" => "euc-kr",
-            "950" => "big5",
-            page if page.parse::<u16>().is_ok() && page != "866" => &format!("windows-{page}"),
-            _ => label,
+        let encoding = match (number.trim_start_matches('-').parse(), lower.as_str()) {
+            (Ok(number), _) => Self::of_code_page(number),
+            (_, "utf-8-sig") => Some(Self::UTF_8),
+            (_, "utf16" | "utf-16-le") => Some(Self::UTF_16LE),
+            (_, "utf-16-be") => Some(Self::UTF_16BE),
+            (_, "latin-1") => Self::labelled("latin1"),
+            _ => None,
         };
-        let encoding = encoding_rs::Encoding::for_label_no_replacement(known.as_bytes());
-        encoding.map(Self::Web).ok_or_else(|| {
+        encoding.or_else(|| Self::labelled(label)).ok_or_else(|| {
             Error::new(format!("unknown encoding `{label}`"))
                 .help(r#"write "utf-8", "utf-16le", "windows-1252" or "shift_jis", for example"#)
         })

@@ -2,75 +2,20 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use feedmill_fields::{Decoded, Encoding, MAX_ROW_BYTES};
+use feedmill_fields::{Decoded, Encoding, MAX_ROW_BYTES, refuse_other_formats};
 use feedmill_plugin_api::host::Input;
-use feedmill_plugin_api::stage::lock;
 use feedmill_plugin_api::{Error, Origin, Result};
 
+use crate::buffer::Buffer;
 use crate::layout::{Format, Layout};
 use crate::scan::{Dialect, Table};
 
 /// How much of a file its format sees at first. It does not depend on the size of a part.
 pub const HEAD_BYTES: usize = 128 << 10;
-/// Parsers read a little past a field, and are slower where they cannot.
-const SLACK: usize = 64;
 /// What some DOS programs put after the last line.
 const END_MARK: u8 = 0x1A;
-
-/// The text of a part. Its memory is used again, since a read needs it initialised.
-pub struct Buffer {
-    all: Vec<u8>,
-    len: usize,
-}
-
-static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
-
-impl Buffer {
-    pub fn new() -> Self {
-        let all = lock(&SPARE).pop().unwrap_or_default();
-        Self { all, len: 0 }
-    }
-
-    fn room(&mut self, bytes: usize) -> &mut [u8] {
-        let needed = self.len + bytes + SLACK;
-        if self.all.len() < needed {
-            // Fresh zeros cost nothing until they are touched.
-            let mut larger = vec![0; needed.max(self.all.len() + self.all.len().min(4 << 20))];
-            larger[..self.len].copy_from_slice(self);
-            self.all = larger;
-        }
-        &mut self.all[self.len..self.len + bytes]
-    }
-
-    pub fn append(&mut self, bytes: &[u8]) -> Range<usize> {
-        self.room(bytes.len()).copy_from_slice(bytes);
-        self.len += bytes.len();
-        self.len - bytes.len()..self.len
-    }
-
-    /// The text, and some bytes of no meaning after it.
-    pub fn padded(&self) -> &[u8] {
-        &self.all
-    }
-}
-
-impl std::ops::Deref for Buffer {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.all[..self.len]
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        if (1..=4 << 20).contains(&self.all.len()) {
-            lock(&SPARE).push(std::mem::take(&mut self.all));
-        }
-    }
-}
 
 /// How a reader takes text from its files.
 #[derive(Clone)]
@@ -122,17 +67,18 @@ impl Source {
     /// Reads until the buffer has `wanted` bytes of this file. Gives where they start, where they
     /// end short of the trailer, and whether the file ends there.
     fn fill(&mut self, buffer: &mut Buffer, wanted: usize, framing: &Framing) -> Result<View> {
-        let start = *self.start.get_or_insert(buffer.len);
-        let missing = (start + wanted).saturating_sub(buffer.len);
+        let start = *self.start.get_or_insert(buffer.len());
+        let missing = (start + wanted).saturating_sub(buffer.len());
         if missing > 0 && !(self.exhausted && self.ahead.is_empty()) {
-            let (room, kept) = (buffer.room(missing), self.ahead.len().min(missing));
-            std::io::Read::read_exact(&mut self.ahead, &mut room[..kept])?;
-            let read = self.decoded.read(&mut room[kept..])?;
-            self.exhausted |= kept + read < missing;
-            buffer.len += kept + read;
+            let read = buffer.fill(missing, |room| {
+                let kept = self.ahead.len().min(missing);
+                std::io::Read::read_exact(&mut self.ahead, &mut room[..kept])?;
+                Ok(kept + self.decoded.read(&mut room[kept..])?)
+            })?;
+            self.exhausted |= read < missing;
         }
         let last = self.exhausted && self.ahead.is_empty();
-        let mut end = buffer.len;
+        let mut end = buffer.len();
         if let [rows @ .., END_MARK] = buffer[start..].trim_ascii_end() {
             end = start + rows.len();
         }
@@ -180,8 +126,9 @@ impl Source {
     /// Ends the buffer at `end`, and keeps what follows for later.
     fn give_back(&mut self, buffer: &mut Buffer, end: usize) {
         self.ahead.extend(&buffer[end..]);
-        self.ahead.rotate_right(buffer.len - end);
-        (buffer.len, self.start) = (end, None);
+        self.ahead.rotate_right(buffer.len() - end);
+        buffer.remove(end..buffer.len());
+        self.start = None;
     }
 
     /// Passes over `skip` lines, and gives the start of the rest to `read`.
@@ -191,7 +138,7 @@ impl Source {
         framing: &Framing,
         mut read: impl FnMut(&[u8], bool) -> Result<Option<T>>,
     ) -> Result<T> {
-        let first = buffer.len;
+        let first = buffer.len();
         while self.leading < framing.skip {
             let left = framing.skip - self.leading;
             let ((next, rows, lines), _) =
@@ -205,8 +152,7 @@ impl Source {
                     Ok((rows > 0 || view.last && view.range.is_empty())
                         .then_some((next, rows, lines)))
                 })?;
-            buffer.all.copy_within(next..buffer.len, first);
-            buffer.len -= next - first;
+            buffer.remove(first..next);
             self.leading += rows;
             self.origin.0 += lines;
             if rows == 0 {
@@ -229,27 +175,6 @@ impl Source {
         });
         Ok(head?.0)
     }
-}
-
-/// Names the kind of a file that is not text, where `encoding` would get the blame.
-fn refuse_other_formats(head: &[u8]) -> Result<()> {
-    const RENAME: &str = "a packed file is known by its ending: `.gz`, `.zst` or `.zip`";
-    let (what, help) = match head {
-        [b'P', b'K', 3, 4, ..] => (
-            "this is a workbook or a ZIP archive",
-            "`excel` reads a workbook; an archive is known by its ending, `.zip`",
-        ),
-        [0xD0, 0xCF, 0x11, 0xE0, ..] => ("this is an Office file", "`excel` reads a workbook"),
-        [b'P', b'A', b'R', b'1', 0x15, ..] => ("this is a Parquet file", "read it with `parquet`"),
-        [0x1F, 0x8B, 8, ..] => ("this file is packed with gzip", RENAME),
-        [0x28, 0xB5, 0x2F, 0xFD, ..] => ("this file is packed with Zstandard", RENAME),
-        [0, 1..=255, 0, 1..=255, ..] | [1..=255, 0, 1..=255, 0, ..] => (
-            "every other byte is zero, as in UTF-16 with no byte order mark",
-            r#"set `encoding` to "utf-16le" or "utf-16be"; UTF-32 cannot be read"#,
-        ),
-        _ => return Ok(()),
-    };
-    Err(Error::new(what).help(help))
 }
 
 struct View {

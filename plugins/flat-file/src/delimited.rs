@@ -5,7 +5,8 @@ use feedmill_fields::header::Names;
 use feedmill_plugin_api::host::Input;
 use feedmill_plugin_api::prelude::*;
 
-use crate::cut::{Buffer, Source};
+use crate::buffer::Buffer;
+use crate::cut::Source;
 use crate::header::Headed;
 use crate::keys::{self, Keys, reader_config};
 use crate::scan::{Dialect, Syntax};

@@ -1,5 +1,6 @@
 //! Reads and writes delimited and fixed-width text.
 
+mod buffer;
 mod cut;
 mod delimited;
 mod fixed;

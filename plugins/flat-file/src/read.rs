@@ -9,7 +9,8 @@ use feedmill_plugin_api::host::Input;
 use feedmill_plugin_api::prelude::*;
 use feedmill_plugin_api::stage::lock;
 
-use crate::cut::{Buffer, Cutter, Framing, Piece};
+use crate::buffer::Buffer;
+use crate::cut::{Cutter, Framing, Piece};
 use crate::layout::Format;
 use crate::sheet::Sheet;
 

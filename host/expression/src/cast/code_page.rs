@@ -16,17 +16,10 @@ pub struct CodePage {
 
 impl CodePage {
     pub fn new(number: u32) -> Self {
-        let label = match number {
-            866 => "ibm866".to_owned(),
-            932 => "shift_jis".to_owned(),
-            936 => "gbk".to_owned(),
-            949 => "euc-kr".to_owned(),
-            950 => "big5".to_owned(),
-            28591..=28606 => format!("iso-8859-{}", number - 28590),
-            65001 => "utf-8".to_owned(),
-            _ => format!("windows-{number}"),
+        let encoding = match feedmill_fields::Encoding::of_code_page(number) {
+            Some(feedmill_fields::Encoding::Web(web)) if web.is_ascii_compatible() => Some(web),
+            _ => None,
         };
-        let encoding = Encoding::for_label(label.as_bytes());
         Self { number, encoding }
     }
 

@@ -24,6 +24,9 @@ pub fn timestamp(text: &[u8], slashes: Slashes) -> Result<(i64, Option<i64>)> {
 
 fn loose_timestamp(text: &[u8], slashes: Slashes) -> Result<(i64, Option<i64>)> {
     let Some((days, ambiguous, clock)) = calendar::lenient_moment(text) else {
+        if calendar::lacks_day(text, |text| calendar::lenient_moment(text).is_some()) {
+            return Err(Error::new(calendar::NO_SUCH_DAY));
+        }
         return Err(Error::new("the text is not a date")
             .help("TO_DATE and TO_TIMESTAMP read any spelling, given its format"));
     };

@@ -1,5 +1,6 @@
 //! `TO_DATE` and `TO_TIMESTAMP`, which read text as a reader's column with a `format` does.
 
+use feedmill_fields::calendar::NO_SUCH_DAY;
 use feedmill_fields::{ColumnSpec, Fault, Fields, Parser, Section, Span, Spelling};
 use feedmill_plugin_api::{Column, Error, Result, Value};
 
@@ -76,8 +77,12 @@ fn read(site: &Site, text: Node, parser: Parser, ty: Ty, added: &'static str) ->
         };
         let mut faults = Vec::new();
         let values = parser.read(fields, &[Section::whole(call.rows)], true, &mut faults)?;
-        for Fault { row, .. } in faults {
-            let error = Error::new("the text is not a date in this format");
+        for Fault { row, error } in faults {
+            // A reader's other messages speak of its keys.
+            let error = Error::new(match error.message == NO_SUCH_DAY {
+                true => NO_SUCH_DAY,
+                false => "the text is not a date in this format",
+            });
             call.failures
                 .push((row, error.value(&texts.get(row)[added.len()..])));
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use feedmill_fields::cells::copy;
 use feedmill_plugin_api::arrow::buffer::OffsetBuffer;
 use feedmill_plugin_api::arrow::{ArrayRef, StringArray};
 use feedmill_plugin_api::{Error, Result};
@@ -10,7 +11,7 @@ use feedmill_plugin_api::{Error, Result};
 use super::{Arguments, at_least};
 use crate::bind::Site;
 use crate::cast::{convert, to_text};
-use crate::kernel::{Call, copy, simd};
+use crate::kernel::{Call, simd};
 use crate::node::Node;
 use crate::types::Ty;
 

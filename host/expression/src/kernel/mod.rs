@@ -15,7 +15,7 @@ use feedmill_plugin_api::{Error, Result, Value};
 pub use seek::Seeker;
 pub use stored::Stored;
 pub(crate) use stored::with_stored;
-pub use texts::{Texts, Written, copy};
+pub use texts::{Texts, Written};
 
 use crate::program::marked;
 use crate::types::Ty;

@@ -3,27 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use feedmill_fields::cells::{BLOCK, copy};
 use feedmill_plugin_api::arrow::buffer::{NullBuffer, OffsetBuffer};
 use feedmill_plugin_api::arrow::cast::AsArray;
 use feedmill_plugin_api::arrow::{Array, ArrayRef, StringArray};
 use feedmill_plugin_api::{Error, Result};
-
-/// Copying this many bytes is one or two instructions, where a copy of any length is a call.
-const BLOCK: usize = 32;
-
-/// Appends a range of `data`.
-#[inline(always)]
-pub fn copy(data: &[u8], range: Range<usize>, out: &mut Vec<u8>) {
-    let length = range.end - range.start;
-    match data[range.start..].first_chunk::<BLOCK>() {
-        Some(block) if length <= BLOCK => {
-            let end = out.len() + length;
-            out.extend_from_slice(block);
-            out.truncate(end);
-        }
-        _ => out.extend_from_slice(&data[range]),
-    }
-}
 
 /// An argument that has a text for each row, or one for all.
 #[derive(Clone, Copy)]

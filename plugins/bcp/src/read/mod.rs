@@ -119,12 +119,9 @@ impl Request {
 
 fn read_format(path: &str, host: &Host) -> Result<Format> {
     let mut bytes = Vec::new();
-    Utf8(Decoded::new(
-        host.open(path).key("format")?,
-        Encoding::default(),
-    ))
-    .take(LARGEST_FORMAT_FILE as u64 + 1)
-    .read_to_end(&mut bytes)?;
+    Decoded::new(host.open(path).key("format")?, Encoding::default())
+        .take(LARGEST_FORMAT_FILE as u64 + 1)
+        .read_to_end(&mut bytes)?;
     let format = match str::from_utf8(&bytes) {
         _ if bytes.len() > LARGEST_FORMAT_FILE => {
             Err(Error::new("a format file may have 8 MiB at most"))
@@ -136,12 +133,4 @@ fn read_format(path: &str, host: &Host) -> Result<Format> {
         ),
     };
     format.map_err(|error| error.file(path).key("format"))
-}
-
-struct Utf8(Decoded);
-
-impl Read for Utf8 {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        Ok(self.0.read(buffer)?)
-    }
 }

@@ -1,6 +1,6 @@
 //! Opens each file, and cuts it into parts of whole rows.
 
-use feedmill_fields::{Decoded, Encoding, MAX_ROW_BYTES, SecondLook};
+use feedmill_fields::{Decoded, Encoding, MAX_ROW_BYTES, SecondLook, refuse_other_formats};
 use feedmill_plugin_api::host::Input;
 use feedmill_plugin_api::prelude::*;
 
@@ -183,6 +183,9 @@ impl Cutter {
                 .help("describe its fields as NChar or SQLNCHAR"));
         } else if let Some((_, length)) = marked {
             buffer.drain(..length);
+        }
+        if request.is_text() && (whole.is_some() || is_wide(false)) {
+            refuse_other_formats(&buffer).map_err(|error| error.at(input.origin()))?;
         }
         Ok(Self {
             framing: Arc::new(Framing::new(request, stated, whole.is_some(), &buffer)),

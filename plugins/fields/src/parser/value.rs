@@ -10,6 +10,7 @@ use crate::{Evidence, Fields, SecondLook};
 
 const SET_DECIMAL: &str = r#"set `decimal` to "." or ",", or set `thousands`"#;
 const SET_FORMAT: &str = r#"give the column a `format`, or the stage a `date_format`: "%d/%m/%Y" or "%m/%d/%Y", for example"#;
+const LIST_IN_NULL: &str = "if it stands for no value, list it in `null`";
 
 /// The error for bytes that are not text.
 pub fn not_text() -> Error {
@@ -150,7 +151,7 @@ impl<'a> Values<'a> {
                     let marked = text.contains(['.', ',']) && text.contains(char::is_numeric);
                     Error::new(format!("expected {what}")).help(match marked {
                         true => "`decimal` and `thousands` say how numbers are written",
-                        false => "if it stands for no value, list it in `null`",
+                        false => LIST_IN_NULL,
                     })
                 });
             }
@@ -170,6 +171,7 @@ impl<'a> Values<'a> {
         match &self.parser.format {
             Some(format) => {
                 Error::new(format!("expected a {what} in the format `{}`", format.text))
+                    .help(LIST_IN_NULL)
             }
             None => Error::new(format!("expected a {what}")).help(
                 "for another spelling or a year of two digits, give the column a `format`; \
@@ -198,7 +200,7 @@ impl<'a> Values<'a> {
 
     fn moment(&mut self, text: &[u8]) -> Result<Value<'static>> {
         let parser = self.parser;
-        let read = match &parser.format {
+        let read = |text: &[u8]| match &parser.format {
             Some(format) => match format.moment(text) {
                 Some((days, clock)) => Some((Ways::Same(days), clock)),
                 None => (text.get(..10).and_then(text::parse_date))
@@ -213,7 +215,11 @@ impl<'a> Values<'a> {
         } else {
             "date and time"
         };
-        let (ways, Clock { time, offset }) = read.ok_or_else(|| self.no_moment(what))?;
+        let refusal = || match calendar::lacks_day(text, |text| read(text).is_some()) {
+            true => Error::new(calendar::NO_SUCH_DAY),
+            false => self.no_moment(what),
+        };
+        let (ways, Clock { time, offset }) = read(text).ok_or_else(refusal)?;
         let days = self.day(ways)?;
         let wall = i64::from(days) * TICKS_PER_DAY + time;
         // Seconds since 1970 have no wall clock but UTC's.

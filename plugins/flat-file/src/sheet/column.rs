@@ -3,7 +3,7 @@
 use feedmill_fields::{Fields, Span};
 
 use super::{Record, Sheet};
-use crate::cut::Buffer;
+use crate::buffer::Buffer;
 use crate::layout::{Source, Split};
 use crate::scan::Dialect;
 

@@ -13,7 +13,8 @@ use feedmill_fields::Span;
 use feedmill_plugin_api::{Error, Origin};
 
 use self::split::{check_count, split, stray_quote};
-use crate::cut::{Buffer, Piece};
+use crate::buffer::Buffer;
+use crate::cut::Piece;
 use crate::layout::{Bounds, Layout, Source, Split};
 use crate::scan::{Dialect, Mark, Table, Totals};
 

@@ -9,7 +9,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::Sheet;
-use crate::cut::{Buffer, Cutter};
+use crate::buffer::Buffer;
+use crate::cut::Cutter;
 use crate::delimited::Ragged;
 use crate::header::Headed;
 
