@@ -80,6 +80,13 @@ impl Stop {
     }
 }
 
+const NULL_REFUSED: u32 = 515;
+/// Wrong syntax; a missing function, parameter, column, table or procedure; a right that is
+/// lacking; and a database that is read-only or full.
+const OF_SETUP: [u32; 18] = [
+    102, 105, 156, 195, 201, 207, 208, 1088, 2812, 4104, 4121, 229, 230, 262, 916, 3906, 1105, 9002,
+];
+
 pub fn explain(fault: Fault) -> Error {
     let refusal = match fault {
         Fault::Server(refusal) => refusal,
@@ -91,7 +98,12 @@ pub fn explain(fault: Fault) -> Error {
         name => format!(", in {name} at line {}", refusal.line()),
     };
     let (message, number) = (refusal.message().trim_end_matches('.'), refusal.code());
-    Error::new(format!("{message} (error {number}{place})"))
+    let mut error = Error::new(format!("{message} (error {number}{place})"));
+    error.setup = OF_SETUP.contains(&number);
+    if number == NULL_REFUSED {
+        error.column = message.split(['\'', '"']).nth(1).map(str::to_owned);
+    }
+    error
 }
 
 /// Runs a batch to its end, and gives the number that its last row starts with.

@@ -43,6 +43,12 @@ fn refused(refusal: &DbError) -> Error {
     {
         error.kind = ErrorKind::Unavailable;
     }
+    // Class 42 has the wrong names, the wrong syntax and the rights that are lacking.
+    let shut = [
+        SqlState::INVALID_SCHEMA_NAME,
+        SqlState::READ_ONLY_SQL_TRANSACTION,
+    ];
+    error.setup = refusal.code().code().starts_with("42") || shut.contains(refusal.code());
     error.help = refusal.hint().map(str::to_owned);
     error.column = refusal.column().map(str::to_owned);
     error

@@ -94,8 +94,16 @@ impl Connection {
         done.map_err(|error| self.explain(error.into()))
     }
 
-    pub fn explain(&self, Failure { code, message }: Failure) -> Error {
-        let error = Error::new(&message);
+    pub fn explain(
+        &self,
+        Failure {
+            code,
+            message,
+            compiling,
+        }: Failure,
+    ) -> Error {
+        let mut error = Error::new(&message);
+        error.setup = compiling;
         let unavailable = || Error::of_kind(ErrorKind::Unavailable, &message);
         match code & 0xFF {
             ffi::SQLITE_BUSY | ffi::SQLITE_INTERRUPT if self.waiter.stopped.load(Relaxed) => {
@@ -109,6 +117,10 @@ impl Connection {
                 LONGEST_WAIT.as_secs() / 60
             )),
             ffi::SQLITE_FULL | ffi::SQLITE_IOERR => unavailable(),
+            ffi::SQLITE_READONLY | ffi::SQLITE_PERM | ffi::SQLITE_CANTOPEN => error.of_setup(),
+            _ if code == ffi::SQLITE_CONSTRAINT_NOTNULL => {
+                error.column(message.rsplit('.').next().unwrap_or_default())
+            }
             _ if message.contains("within a transaction") || message.contains("inside a trans") => {
                 error.help("give the `sql` task `transaction = false`")
             }
@@ -282,6 +294,7 @@ impl From<rusqlite::Error> for Failure {
         Self {
             code: code.unwrap_or(ffi::SQLITE_ERROR),
             message: error.to_string(),
+            compiling: false,
         }
     }
 }

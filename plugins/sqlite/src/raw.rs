@@ -22,6 +22,8 @@ const JOURNAL_IN_MEMORY: c_int = 2 << 20;
 pub struct Failure {
     pub code: c_int,
     pub message: String,
+    /// The statement is at fault, and none of its values.
+    pub compiling: bool,
 }
 
 /// Decides whether SQLite goes on. Its methods must not panic.
@@ -110,6 +112,7 @@ impl Handle {
             Failure {
                 code: ffi::sqlite3_extended_errcode(self.db()),
                 message: text(ffi::sqlite3_errmsg(self.db())).unwrap_or_default(),
+                compiling: false,
             }
         }
     }
@@ -121,7 +124,12 @@ impl Handle {
         let length = unsafe {
             match ffi::sqlite3_prepare_v2(self.db(), sql.as_ptr(), -1, &mut statement, &mut tail) {
                 ffi::SQLITE_OK => tail.offset_from_unsigned(sql.as_ptr()),
-                _ => return Err(self.failure()),
+                _ => {
+                    return Err(Failure {
+                        compiling: true,
+                        ..self.failure()
+                    });
+                }
             }
         };
         let key = NonNull::new(statement).map(|statement| {
@@ -210,6 +218,7 @@ impl Statement<'_> {
         match binder.status {
             ffi::SQLITE_OK => Ok(()),
             code => Err(Failure {
+                compiling: false,
                 code,
                 message: "a value is too large for SQLite".into(),
             }),

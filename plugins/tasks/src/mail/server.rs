@@ -111,7 +111,10 @@ impl Server {
                 true => format!("it did not answer within {timeout:?}"),
                 false => cause.to_string(),
             };
-            let error = Error::new(&text).during(format_args!("cannot send mail through {self}"));
+            let mut error =
+                Error::new(&text).during(format_args!("cannot send mail through {self}"));
+            // Of the server's answers, only 55x refuse this one mail or its recipients.
+            error.setup = cause.status().is_none_or(|code| u16::from(code) / 10 != 55);
             match text {
                 _ if text.contains("STARTTLS is not supported") => {
                     error.help("`tls = false` sends it unencrypted, for a relay that you trust")

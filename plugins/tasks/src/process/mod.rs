@@ -86,7 +86,9 @@ fn is_on_share(folder: &Path) -> bool {
 
 fn cannot_start(program: &str, error: io::Error) -> Error {
     let is_missing = error.kind() == io::ErrorKind::NotFound;
-    let error = Error::from(error).during(format_args!("cannot start `{program}`"));
+    let is_shut = error.kind() == io::ErrorKind::PermissionDenied;
+    let mut error = Error::from(error).during(format_args!("cannot start `{program}`"));
+    error.setup = is_missing || is_shut;
     match program {
         _ if !is_missing => error,
         _ if program.contains(' ') => {
