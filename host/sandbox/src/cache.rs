@@ -5,13 +5,13 @@
 //! hash, and a checksum, against a torn or damaged file. Whatever is wrong with the cache, the
 //! code is compiled anew.
 
-use std::env::var_os;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use etcetera::BaseStrategy;
 use twox_hash::XxHash3_128;
 use wasmtime::Engine;
 use wasmtime::component::Component;
@@ -52,20 +52,18 @@ pub fn component(
 }
 
 fn folder() -> Option<PathBuf> {
-    let variable = |name| var_os(name).filter(|path| !path.is_empty());
-    let absolute = |name| {
-        variable(name)
-            .map(PathBuf::from)
-            .filter(|p| p.is_absolute())
+    let usual = || {
+        Some(
+            etcetera::base_strategy::choose_native_strategy()
+                .ok()?
+                .cache_dir(),
+        )
     };
-    let usual = || match std::env::consts::OS {
-        "windows" => absolute("LOCALAPPDATA"),
-        "macos" => Some(absolute("HOME")?.join("Library/Caches")),
-        _ => absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache"))),
-    };
-    let root = variable("FEEDMILL_CACHE").map(PathBuf::from);
-    let folder = root.or_else(|| Some(usual()?.join("feedmill")))?;
-    let folder = folder.join("wasm");
+    let given = std::env::var_os("FEEDMILL_CACHE").filter(|path| !path.is_empty());
+    let root = given.map(PathBuf::from);
+    let folder = root
+        .or_else(|| Some(usual()?.join("feedmill")))?
+        .join("wasm");
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
