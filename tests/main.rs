@@ -5,6 +5,7 @@ mod server;
 mod setbacks;
 
 mod bcp;
+mod blame;
 mod databases;
 mod delimited;
 mod docs;
@@ -24,6 +25,7 @@ mod parquet;
 mod pipelines;
 mod postgres;
 mod report;
+mod resuming;
 mod scripts;
 mod tasks;
 mod transactions;

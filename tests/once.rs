@@ -320,28 +320,6 @@ fn what_once_cannot_promise_is_refused() {
     );
 }
 
-#[cfg(unix)]
-#[test]
-fn steps_after_the_commit_are_taken_up_by_the_next_run() {
-    let job = Job::new();
-    let counting = LOAD.replace("}, {", "}, { use = 'count', into = 'rows' }, {");
-    let shell = |script: &str| format!("{{ use = 'process', command = ['sh', '-c', '{script}'] }}");
-    let steps = [
-        shell("echo first >> calls"),
-        shell("test -e ready && echo ${item.name} ${rows} >> calls"),
-    ];
-    let loading = once("", &[&counting, ARCHIVE, &steps[0], &steps[1]]);
-    job.write("in/a", "n\n1\n2\n").fails(&loading, &["in/a"]);
-    job.write("ready", "")
-        .run(&loading)
-        .says(&["1 finished from an earlier run"]);
-    job.run(&loading);
-    assert_eq!(
-        (job.count("t"), job.read("calls"), names(&job, "done")),
-        (2, "first\na 2\n".into(), vec!["a".into()])
-    );
-}
-
 #[cfg(any(target_os = "linux", windows))]
 #[test]
 fn a_file_that_is_open_for_writing_waits_with_those_after_it_until_max_wait() {

@@ -276,27 +276,6 @@ fn a_process_may_take_away_the_file_of_its_item() {
         .says(&["1 already loaded"]);
 }
 
-#[cfg(unix)]
-#[test]
-fn an_item_is_finished_by_the_loop_that_began_it() {
-    let job = Job::new();
-    job.write("in/a/1", "n\n1\n").write("in/b/2", "n\n2\n");
-    let tell = "{ use = 'process', command = ['sh', '-c', 'test -e ready-${feed.value} && echo ${feed.value} ${item.name} >> calls'] }";
-    let files = each_file("once = true", &[LOAD, tell]).replace("'in'", "'./in/${feed.value}/'");
-    let feeds = format!(
-        "{{ foreach = {{ use = 'variable', in = ['a', 'b'], as = 'feed' }}, task = [{files}] }}"
-    );
-    job.write("ready-a", "")
-        .fails(&pipeline(&[&feeds]), &["in/b/2"]);
-    let continuing = feeds.replace("once = true", "once = true, on_error = 'continue'");
-    job.fails(
-        &pipeline(&[&continuing]),
-        &["for in/b/2", "an earlier run committed"],
-    );
-    job.write("ready-b", "").run(&pipeline(&[&feeds]));
-    assert_eq!(job.read("calls"), "a 1\nb 2\n");
-}
-
 #[test]
 fn old_drafts_of_killed_runs_are_cleared_away() {
     let job = Job::new();

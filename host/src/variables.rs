@@ -104,6 +104,12 @@ impl Variables {
         Ok(())
     }
 
+    /// Leaves `name` with no value, and gives what it had.
+    pub fn take(&mut self, name: &str) -> Option<Knowledge> {
+        self.versions += 1;
+        self.slots.shift_remove(name).map(|slot| slot.knowledge)
+    }
+
     /// For a variable that a query has set: a database calls a NULL text if it cannot tell its type.
     pub fn doubt_type(&mut self, name: &str) {
         if let Some(slot) = self.slots.get_mut(name)

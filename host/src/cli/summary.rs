@@ -7,7 +7,7 @@ use feedmill_plugin_api::ErrorKind;
 use indicatif::HumanCount;
 use serde_json::{Value as Json, json};
 
-use crate::pipeline::mistake::without_passwords;
+use crate::pipeline::passwords::without_passwords;
 use crate::run::report::{Report, Section};
 use crate::run::{Engine, Failure, Mode};
 
@@ -152,7 +152,7 @@ impl Summary {
         let variables = self.engine.variables.read();
         let variables = variables
             .values()
-            .filter(|(name, _)| !secret.contains(name));
+            .filter(|(name, _)| secret.iter().all(|it| it != name));
         let variables: serde_json::Map<_, _> = variables
             .map(|(name, value)| (name.to_owned(), hiding_passwords(value.to_json())))
             .collect();

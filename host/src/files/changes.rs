@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use feedmill_plugin_api::Result;
 use feedmill_plugin_api::names::{path_from_text, path_to_text};
-use feedmill_plugin_api::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::aside::draft_for;
@@ -170,7 +170,7 @@ impl Change {
             (_, Change::Mkdir { path }) => format!("cannot make the folder {}", shown(path)),
         };
         made.map(|()| None)
-            .map_err(|error| Error::from(error).during(action))
+            .map_err(|error| super::explain(error).during(action))
     }
 }
 

@@ -17,3 +17,18 @@ pub use input::{Fingerprint, HASHING, InputFile, Stamp};
 pub use paths::Paths;
 pub use settle::Settling;
 pub use staging::Staging;
+
+/// A lack of rights or of room is the fault of no item's content.
+fn explain(error: std::io::Error) -> feedmill_plugin_api::Error {
+    use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    let kind = error.kind();
+    let mut error = feedmill_plugin_api::Error::from(error);
+    error.setup |= [
+        PermissionDenied,
+        ReadOnlyFilesystem,
+        StorageFull,
+        QuotaExceeded,
+    ]
+    .contains(&kind);
+    error
+}

@@ -76,7 +76,7 @@ impl Output {
                     .during("cannot write it")
                     .file(&self.path)
             }
-            _ => Error::from(error)
+            _ => super::explain(error)
                 .during("cannot write it")
                 .file(&self.path),
         }

@@ -73,7 +73,7 @@ impl Settling {
 
 impl Quiet {
     pub fn open(path: &Path) -> Result<Self> {
-        match system::open(path)? {
+        match system::open(path).map_err(super::explain)? {
             Some(quiet) => Ok(quiet),
             None => Err(not_ready("another program has it open")),
         }

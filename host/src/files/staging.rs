@@ -137,7 +137,8 @@ impl Staging {
             Pending::File(_) => Err(Error::new(format!(
                 "{} is a file, where a folder should be",
                 paths.shown(folder).display()
-            ))),
+            ))
+            .of_setup()),
             Pending::Gone => {
                 check_name(folder)?;
                 folder
@@ -344,7 +345,7 @@ impl Staging {
                 0
             }),
         };
-        let written = made.map_err(|error| Error::from(error).during("cannot write it"))?;
+        let written = made.map_err(|error| super::explain(error).during("cannot write it"))?;
         let output = Output::new(path, Target::Aside(aside.clone()), written);
         self.queue(Change::Move {
             from: aside,

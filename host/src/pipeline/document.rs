@@ -131,6 +131,23 @@ impl Node {
         Node { span, data }
     }
 
+    /// Equal for nodes that differ only in their layout, their quotes and the order of their keys.
+    pub fn spelling(&self) -> String {
+        match &self.data {
+            Data::Value(value) => serde_json::Value::from(value.to_string()).to_string(),
+            Data::List(nodes) => {
+                let values: Vec<_> = nodes.iter().map(Node::spelling).collect();
+                format!("[{}]", values.join(","))
+            }
+            Data::Table(entries) => {
+                let spell = |it: &Entry| format!("{}={}", it.key, it.node.spelling());
+                let mut entries: Vec<_> = entries.iter().map(spell).collect();
+                entries.sort();
+                format!("{{{}}}", entries.join(","))
+            }
+        }
+    }
+
     /// The first string at any depth that passes.
     pub fn find_text(&self, wanted: &impl Fn(&str) -> bool) -> Option<&Node> {
         match &self.data {

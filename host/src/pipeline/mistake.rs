@@ -1,13 +1,13 @@
 //! Mistakes in a pipeline, shown in place in its file.
 
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use feedmill_plugin_api::Error;
-use regex::Regex;
 
 use super::document::{Node, Span};
+use super::passwords::without_passwords;
 
 /// The text of a pipeline.
 pub struct Source {
@@ -125,26 +125,4 @@ pub fn render(
         Renderer::plain()
     };
     renderer.render(&[group])
-}
-
-/// The same number of bytes, with stars for the passwords of URLs and connection strings.
-pub fn without_passwords(text: &str) -> String {
-    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"://[^/:@\s]*:([^\s"]+)@|(?i:password|pwd)\s*=\s*(\{[^}\n]*\}|'[^'\n]*'|"[^"\n]*"|[^;&"\n]+)"#;
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    let mut hidden = text.to_owned();
-    for found in PASSWORD
-        .captures_iter(text)
-        .filter_map(|found| found.get(1).or(found.get(2)))
-    {
-        if !found
-            .as_str()
-            .trim_start_matches(['"', '\''])
-            .starts_with("${")
-        {
-            hidden.replace_range(found.range(), &"*".repeat(found.len()));
-        }
-    }
-    hidden
 }

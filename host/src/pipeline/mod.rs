@@ -6,6 +6,8 @@ mod lift;
 mod lift_flow;
 mod lift_task;
 pub mod mistake;
+pub mod names;
+pub mod passwords;
 pub mod rules;
 pub mod schema;
 pub mod setting;
@@ -259,6 +261,12 @@ impl Task {
         usual.into_iter().flat_map(Task::own_steps).collect()
     }
 
+    /// Whether a step of its body sets the variable `name`.
+    pub fn sets(&self, name: &str) -> bool {
+        let mut sets = self.steps().into_iter().flat_map(|it| &it.effects.sets);
+        sets.any(|set| set.name() == name)
+    }
+
     /// Whether it commits, before its own step or after its body.
     pub fn commits(&self) -> bool {
         self.commit
@@ -322,24 +330,8 @@ impl Pipeline {
         }
     }
 
-    /// The variables that go into a connection's URL, and so may hold its password.
-    pub fn secret_variables(&self) -> Vec<&str> {
-        let mut secret: Vec<&str> = self
-            .connections
-            .values()
-            .flat_map(|url| url.setting.names())
-            .collect();
-        for (name, computed) in self.computed.iter().rev() {
-            if secret.contains(&name.as_str()) {
-                secret.extend(computed.expression.names());
-            }
-        }
-        for declaration in self.declarations.iter().rev() {
-            if secret.contains(&declaration.name.as_str()) {
-                secret.extend(declaration.value.setting.names());
-            }
-        }
-        secret
+    pub fn is_param(&self, name: &str) -> bool {
+        (self.declarations.iter()).any(|it| it.param && it.name == name)
     }
 
     pub fn unknown_connection(&self, name: &str) -> Error {

@@ -4,8 +4,10 @@ use std::ops::{Deref, DerefMut};
 
 use feedmill_plugin_api::prelude::*;
 
+use super::blame::Blame;
 use crate::pipeline::Span;
 use crate::pipeline::mistake::{self, Source};
+use crate::pipeline::passwords::without_passwords;
 
 #[derive(Clone)]
 pub struct Failure(Box<Details>);
@@ -18,6 +20,7 @@ pub struct Details {
     pub stage: Option<String>,
     /// The item of the innermost loop.
     pub item: Option<String>,
+    pub(super) blame: Blame,
     /// The failed work has been rolled back, and what is pending now is to be kept.
     pub undone: bool,
     /// More was rolled back than the failed item: the whole transaction is gone.
@@ -26,8 +29,13 @@ pub struct Details {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
+        let blame = match error.setup {
+            true => Blame::NO_ITEM,
+            false => Blame::ANY_ITEM,
+        };
         Self(Box::new(Details {
             error,
+            blame,
             place: None,
             task: None,
             stage: None,
@@ -102,14 +110,14 @@ impl Failure {
 
     /// Its place and its cause, on one line.
     pub fn message(&self) -> String {
-        mistake::without_passwords(&self.error.to_string())
+        without_passwords(&self.error.to_string())
     }
 
     pub fn json(&self) -> serde_json::Value {
         let error = &self.error;
         serde_json::json!({
             "message": self.message(),
-            "help": error.help.as_deref().map(mistake::without_passwords),
+            "help": error.help.as_deref().map(without_passwords),
             "task": self.task,
             "stage": self.stage,
             "file": error.file,

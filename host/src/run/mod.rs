@@ -1,6 +1,7 @@
 //! Runs a pipeline: its tasks and loops in order, inside one transaction for each connection.
 
 mod answers;
+mod blame;
 pub mod check;
 pub mod choose;
 mod failure;
@@ -63,6 +64,8 @@ pub struct Shared {
     read: Mutex<Vec<Arc<InputFile>>>,
     /// The item of a `once` loop that is under way.
     open_item: Mutex<Option<OpenItem>>,
+    /// Outermost first, across pipelines.
+    loops: Mutex<Vec<blame::UnderWay>>,
 }
 
 impl Shared {
@@ -86,6 +89,7 @@ impl Shared {
             settling: Mutex::default(),
             read: Mutex::default(),
             open_item: Mutex::default(),
+            loops: Mutex::default(),
         })
     }
 
@@ -204,7 +208,10 @@ impl Engine {
     pub fn failure(&self, node: &Node, error: Error) -> Failure {
         let source = &self.pipeline.source;
         let span = source.place(node, &error);
-        Failure::from(error).placed(source.clone(), span)
+        let blame = self.blame(node, &error);
+        let mut failure = Failure::from(error).placed(source.clone(), span);
+        failure.blame = blame;
+        failure
     }
 
     pub fn text(&self, keyed: &Keyed) -> Result<String, Failure> {
@@ -255,7 +262,7 @@ impl Engine {
                     false => ErrorKind::Unavailable,
                 };
             }
-            error
+            error.of_setup()
         };
         let at = found.map_err(blame).during(action)?;
         self.sessions.lock().insert(url, at);

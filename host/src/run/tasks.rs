@@ -164,7 +164,7 @@ impl Runner {
                 Some(failure) => {
                     run.unwind(failure);
                     // The item is not to blame, so it is not to be set aside.
-                    if failure.lost && self.loops > 0 {
+                    if (failure.lost && self.loops > 0) || run.spares_item(failure) {
                         break;
                     }
                     if let Err(also) = self.handle(task, failure) {

@@ -1,5 +1,6 @@
 //! Flows: planned once, and then run for each item.
 
+mod blame;
 mod blank;
 mod cores;
 mod execution;
@@ -103,8 +104,11 @@ impl Planned {
     }
 
     fn execute(&self) -> Result<Vec<Batch>, Failure> {
-        let mut execution =
-            Execution::start(self).map_err(|(stage, error)| self.failure(stage, error))?;
+        let mut execution = Execution::start(self).map_err(|(stage, error)| {
+            let mut failure = self.failure(stage, error);
+            failure.blame = failure.blame.min(self.blame(stage, &failure.error, false));
+            failure
+        })?;
         execution
             .drain_all()
             .and_then(|()| execution.release())
@@ -116,6 +120,7 @@ impl Planned {
         self.inputs.locate(&mut error);
         let step = &self.flow.stages[stage].step;
         let mut failure = self.engine.failure(&step.node, error);
+        failure.blame = failure.blame.min(self.blame(stage, &failure.error, true));
         failure.stage = (self.engine.run.mode != Mode::Check).then(|| step.name.clone());
         failure
     }

@@ -70,6 +70,19 @@ pub struct Steps {
     pub files: Vec<Change<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+}
+
+/// The loop that began an item, as hashes that every release must compute alike.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Owner {
+    /// How its `foreach` is written.
+    pub choice: u32,
+    /// The text that its `foreach` was given by params and outer loops.
+    pub values: u32,
+    /// Where it stood, in which file.
+    pub place: u32,
 }
 
 /// An entry that waits for the commit.

@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use self::format::{EVENTS, TABLE, columns, create, exists, parameters, rows, select};
-pub use self::format::{Entry, Event, Steps, targets};
+pub use self::format::{Entry, Event, Owner, Steps, targets};
 use super::Shard;
 use super::sessions::Sessions;
 use crate::files::{Change, Fingerprint, Paths, Stamp};

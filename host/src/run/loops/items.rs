@@ -10,6 +10,7 @@ use crate::pipeline::{Foreach, Task};
 use crate::run::flow::{Planned, Tap};
 use crate::run::{Engine, Failure, Goal, Runner};
 
+#[derive(Clone)]
 pub struct Items {
     pub table: Arc<Table>,
     /// If they are files.

@@ -12,6 +12,7 @@ use feedmill_plugin_api::prelude::*;
 
 use self::checkpoint::Checkpoint;
 pub use self::items::Items;
+use super::blame::UnderWay;
 use super::once::{Remembering, Verdict};
 use super::{Failure, Goal, Mode, PROGRESS, Runner, interrupt};
 use crate::files::Settling;
@@ -84,6 +85,10 @@ impl Runner {
                     self.engine.run.report.lock().add(section, "rounds", 1);
                     failed_in_a_row = 0;
                 }
+                Ended::Failed(mut failure) if self.engine.run.spares_item(&failure) => {
+                    failure.undone = false;
+                    return Err(failure);
+                }
                 Ended::Failed(failure) | Ended::Deferred(failure) => {
                     self.go_on_from(task, failure);
                     failed_in_a_row += 1;
@@ -100,6 +105,14 @@ impl Runner {
     pub(super) fn go_on_from(&mut self, task: &Task, mut failure: Failure) {
         failure.task.get_or_insert_with(|| self.name(task));
         self.engine.run.report.lock().go_on_from(failure);
+    }
+
+    pub(super) fn under_way(&self, task: &Task, items: &Items) -> UnderWay {
+        UnderWay {
+            pipeline: self.engine.pipeline.clone(),
+            task: task.id,
+            items: items.clone(),
+        }
     }
 
     /// Runs one item. The loop deals with its failure if it `recovers`, and with a file that is
@@ -234,12 +247,14 @@ impl Runner {
             && !had_changes;
         pass.checkpoint = early.then(|| self.checkpoint(&pass, Duration::ZERO));
         let replacing = replaces.then(|| self.start_replacing());
-        let passed = loop {
-            match self.advance(&mut pass, noun) {
-                Err(failure) if failure.lost && self.replay(&mut pass) => {}
-                passed => break passed,
+        let passed = run.during_loop(self.under_way(task, &pass.items), || {
+            loop {
+                match self.advance(&mut pass, noun) {
+                    Err(failure) if failure.lost && self.replay(&mut pass) => {}
+                    passed => break passed,
+                }
             }
-        };
+        });
         let mut report = run.report.lock();
         report.found_work |=
             pass.once.is_some() && pass.next > pass.counts.known + pass.counts.changed;
@@ -320,10 +335,16 @@ impl Runner {
                     self.commit_items(pass, careful)?;
                 }
                 Ended::Failed(mut failure) => {
-                    (pass.next, pass.counts.failed) = (row + 1, pass.counts.failed + 1);
+                    let is_spared = run.spares_item(&failure);
+                    pass.next = row + 1;
+                    pass.counts.failed += usize::from(!is_spared);
                     self.commit_items(pass, true)?;
                     pass.items.hold_back(&self.engine, row..row + 1);
-                    if !pass.continues {
+                    if is_spared {
+                        let note = "stopped, since any item would fail so; none was set aside";
+                        run.report.lock().note(pass.section, note);
+                    }
+                    if is_spared || !pass.continues {
                         failure.undone = false;
                         return Err(failure);
                     }

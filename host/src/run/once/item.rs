@@ -3,10 +3,10 @@
 use feedmill_plugin_api::prelude::*;
 
 use super::Remembering;
-use super::resume::{Form, Resumption, Saved};
+use super::saved::{Resumption, Saved, Secrets};
 use crate::files::Fingerprint;
 use crate::files::windows::folded;
-use crate::run::ledger::{Entry, Event};
+use crate::run::ledger::{Entry, Event, Owner};
 use crate::run::loops::Items;
 use crate::run::{Engine, Failure, PROGRESS, Runner};
 
@@ -16,6 +16,8 @@ pub struct OpenItem {
     ledger: usize,
     session: usize,
     key: String,
+    owner: Owner,
+    are_files: bool,
     path: Option<String>,
     fingerprint: Option<Fingerprint>,
     /// How many changes, files and rows the run had before it.
@@ -78,6 +80,7 @@ impl OpenItem {
             entry.fingerprint = self.fingerprint()?;
             entry.rows = Some(PROGRESS.rows() - self.rows);
         }
+        entry.steps.owner = Some(self.owner);
         entry.steps.tasks = resumption
             .map(serde_json::to_value)
             .transpose()
@@ -94,40 +97,29 @@ impl OpenItem {
             .iter()
             .find(|task| task.id == self.task)
             .ok_or_else(crate::variables::needs_data)?;
-        let steps = task.steps();
-        let is_set = |name: &str| {
-            steps
-                .iter()
-                .flat_map(|step| &step.effects.sets)
-                .any(|set| set.name() == name)
-        };
-        let mut variables = Vec::new();
-        for (name, value) in self
-            .engine
-            .variables
-            .read()
-            .values()
-            .filter(|(name, _)| is_set(name))
-        {
-            let (form, table) = match value.clone() {
-                Variable::Single(ty, array) => {
-                    (Form::Single, Variable::List(ty, array).into_table()?)
-                }
-                list @ Variable::List(..) => (Form::List, list.into_table()?),
-                Variable::Table(table) => (Form::Table, table),
-            };
-            variables.push((
-                name.to_owned(),
-                form,
-                Saved::new(&table, 0..table.rows.rows()),
-            ));
+        let secrets = Secrets::new(&self.engine);
+        let (mut variables, mut secret_variables) = (Vec::new(), Vec::new());
+        let present = self.engine.variables.read();
+        for (name, value) in present.values().filter(|(name, _)| task.sets(name)) {
+            match Saved::of_variable(name, value, &secrets)? {
+                Some((form, saved)) => variables.push((name.to_owned(), form, saved)),
+                None => secret_variables.push(name.to_owned()),
+            }
         }
         let (table, row) = &self.item;
+        let mut item = Saved::new(table, *row..row + 1);
+        // A file's fields say no more than its path, which is its key.
+        let secret_fields = match self.are_files {
+            true => Vec::new(),
+            false => item.withhold(&secrets),
+        };
         Ok(Resumption {
             of: task.end - task.id,
             next: self.next_task - self.task,
-            item: Saved::new(table, *row..row + 1),
+            item,
             variables,
+            secret_fields,
+            secret_variables,
         })
     }
 }
@@ -135,21 +127,31 @@ impl OpenItem {
 impl Remembering<'_> {
     pub fn begin(&mut self, items: &Items, row: usize, loops: usize) -> Result<(), Failure> {
         let ledger = self.ledger(items, row)?;
-        self.open(ledger, self.key(items, row).into_owned(), items, row, loops);
+        let open = self.open(ledger, self.key(items, row).into_owned(), items, row, loops);
+        *self.engine.run.open_item.lock() = Some(open);
         Ok(())
     }
 
-    pub(super) fn open(&self, ledger: usize, key: String, items: &Items, row: usize, loops: usize) {
+    pub(super) fn open(
+        &self,
+        ledger: usize,
+        key: String,
+        items: &Items,
+        row: usize,
+        loops: usize,
+    ) -> OpenItem {
         let run = &self.engine.run;
         let (changes, read) = (
             run.transaction.lock().staging.changes().len(),
             run.read.lock().len(),
         );
-        *run.open_item.lock() = Some(OpenItem {
+        OpenItem {
             engine: self.engine.clone(),
             ledger,
             session: self.session,
             key,
+            owner: self.owner,
+            are_files: self.foreach.effects().lists_files,
             path: items.path(row).map(str::to_owned),
             fingerprint: None,
             changes,
@@ -161,7 +163,7 @@ impl Remembering<'_> {
             task: self.task.id,
             next_task: self.task.id,
             item: (items.table.clone(), row),
-        });
+        }
     }
 }
 

@@ -1,19 +1,21 @@
 //! `once`: which of a loop's items are due.
 
 mod item;
+mod owner;
 mod resume;
+mod saved;
 
 use std::borrow::Cow;
 
 use feedmill_plugin_api::prelude::*;
 
 pub use self::item::OpenItem;
-use super::ledger::{self, Entry, Event, Loaded};
+use super::ledger::{self, Entry, Event, Loaded, Owner};
 use super::loops::Items;
 use super::{Engine, Failure};
 use crate::files::windows::ordinary;
 use crate::files::{Fingerprint, InputFile};
-use crate::pipeline::mistake::without_passwords;
+use crate::pipeline::passwords::without_passwords;
 use crate::pipeline::{Changed, Foreach, Once, Task};
 
 pub enum Verdict {
@@ -37,6 +39,7 @@ pub struct Remembering<'a> {
     checked: Vec<usize>,
     /// The items of the loops around this one, which tell apart items that are not files.
     context: String,
+    owner: Owner,
 }
 
 impl<'a> Remembering<'a> {
@@ -69,6 +72,7 @@ impl<'a> Remembering<'a> {
             ledger: None,
             checked: Vec::new(),
             context,
+            owner: owner::of(engine, task),
         };
         if !once.target.setting.names().iter().any(of_item) {
             this.ledger = Some(this.find(&engine.text(&once.target)?));
@@ -130,30 +134,6 @@ impl<'a> Remembering<'a> {
             Some(path) => plain_path(path),
             None => format!("{}{}", self.context, discreet(items.describe(row))).into(),
         }
-    }
-
-    /// Whether an item of the ledger is this loop's to finish. Other shards, other loops and other
-    /// items of an outer loop may load the same table, with other steps after it.
-    pub fn owns(&self, key: &str) -> bool {
-        let shard = self.engine.run.transaction.lock().ledgers.shard;
-        let enumerator = &self.foreach.flow.stages[0].step;
-        let folder = enumerator
-            .key("folder")
-            .and_then(|it| self.engine.text(&it).ok());
-        let is_its = match (enumerator.effects.lists_files, folder) {
-            (true, Some(folder)) => {
-                let start = format!("{}/*", folder.trim_end_matches(['/', '\\']));
-                let start = plain_path(&start);
-                let is_deep = enumerator.node.get("recursive").is_some();
-                let name = key.strip_prefix(start.trim_end_matches('*'));
-                name.is_some_and(|name| is_deep || !name.contains('/'))
-            }
-            (true, None) => true,
-            (false, _) => key
-                .strip_prefix(&self.context)
-                .is_some_and(|it| it.starts_with('{')),
-        };
-        is_its && shard.is_none_or(|shard| shard.takes(key))
     }
 
     /// Without the items of other shards, and those past its `limit` of new ones.
@@ -280,7 +260,8 @@ impl<'a> Remembering<'a> {
         });
         let ledger = self.ledger(items, row)?;
         let it = &mut *self.engine.run.transaction.lock();
-        let entry = Entry::new(&self.key(items, row), Event::Loaded);
+        let mut entry = Entry::new(&self.key(items, row), Event::Loaded);
+        entry.steps.owner = Some(self.owner);
         it.ledgers.add(
             ledger,
             Entry {

@@ -1,0 +1,165 @@
+//! A fault that any item would meet stops a loop, and sets no file aside.
+
+use crate::job::Job;
+use crate::server::Scratch;
+use crate::transactions::{ARCHIVE, LOAD, QUARANTINE, each_file, names, pipeline, sql};
+
+const LOOPS: [&str; 3] = [
+    "once = true",
+    "on_error = 'continue'",
+    "once = true, on_error = 'continue'",
+];
+
+fn with_sound_files() -> Job {
+    let job = Job::new();
+    for name in ["1", "2", "3"] {
+        job.write(&format!("in/{name}"), format!("n\n{name}\n"));
+    }
+    job
+}
+
+/// Each kind of loop over `body` stops at its first file, and what follows it hears of that.
+#[track_caller]
+fn stops(job: &Job, url: &str, body: &[&str], cause: &str) {
+    let alert = "{ on = 'failure', flow = [{ use = 'range', end = 1 }, { use = 'write-csv', path = '-' }] }";
+    for keys in LOOPS {
+        let files = each_file(keys, &[body, &[QUARANTINE]].concat());
+        let loading = pipeline(&[&files, alert]).replace("sqlite:w.db", url);
+        let outcome = job.fails(&loading, &[cause, "none was set aside"]);
+        assert_eq!(outcome.stderr.matches("error: ").count(), 1, "{keys}");
+        assert_eq!(outcome.stdout, "value\n0\n");
+        assert_eq!(names(job, "in"), ["1", "2", "3"], "{keys}");
+    }
+}
+
+#[test]
+fn a_table_that_does_not_fit_stops_the_loop() {
+    for (made, cause) in [
+        ("table t (other int)", "has no column `n`"),
+        ("table t (n int, needed int not null)", "needed"),
+        ("view t as select 1 as n", "view"),
+    ] {
+        let job = with_sound_files();
+        job.sql(&format!("create {made}"));
+        stops(&job, "sqlite:w.db", &[LOAD, ARCHIVE], cause);
+    }
+}
+
+#[test]
+fn what_a_task_lacks_stops_the_loop() {
+    let reference = "{ flow = [{ use = 'delimited', path = 'codes.csv' }, { use = 'collect', into = 'codes' }] }";
+    for (task, cause) in [
+        (
+            &*sql("insert into audit values (${item.name})", ""),
+            "no such table",
+        ),
+        (reference, "codes.csv"),
+        (
+            &ARCHIVE.replace("done/", "p.toml/"),
+            "where a folder should be",
+        ),
+        (
+            &ARCHIVE.replace("done/", "${env.UNSET_FOLDER}/${item.name}"),
+            "is not set",
+        ),
+    ] {
+        stops(&with_sound_files(), "sqlite:w.db", &[LOAD, task], cause);
+    }
+    let program = "{ use = 'process', command = ['no-such-program', '${item.path}'] }";
+    let job = with_sound_files();
+    let files = each_file("on_error = 'continue'", &[program, QUARANTINE]);
+    job.fails(&pipeline(&[&files]), &["cannot start"]);
+    assert_eq!(names(&job, "in"), ["1", "2", "3"]);
+}
+
+#[test]
+fn an_item_is_to_blame_for_the_columns_and_the_tables_that_it_names() {
+    let by_header = LOAD.replace(", columns = ['n int']", "");
+    let own_table = LOAD.replace("'t'", "'t${item.name}'");
+    let own_name = sql("select n from ${IDENTIFIER('t' + item.name)}", "");
+    let by_variable = [
+        "{ use = 'set', values = { name = '\"t\" + item.name' } }",
+        &LOAD.replace("'t'", "'${name}'"),
+    ];
+    for body in [
+        &[&*by_header][..],
+        &[&own_table],
+        &[&own_name],
+        &by_variable,
+    ] {
+        let job = with_sound_files();
+        job.write("in/2", "n,extra\n2,2\n");
+        for table in ["t (n int)", "t1 (n int)", "t2 (other int)", "t3 (n int)"] {
+            job.sql(&format!("create table {table}"));
+        }
+        let files = each_file("on_error = 'continue'", &[body, &[QUARANTINE]].concat());
+        job.fails(&pipeline(&[&files]), &["2 files, 1 failed"]);
+        assert_eq!(names(&job, "bad"), ["2"], "{body:?}");
+    }
+}
+
+#[test]
+fn the_table_of_an_outer_item_fails_that_item_and_none_of_its_files() {
+    let job = with_sound_files();
+    job.sql("create table a (other int)");
+    let load = LOAD.replace("'t'", "'${feed.value}'");
+    let feeds = format!(
+        "{{ foreach = {{ use = 'variable', in = ['a', 'b'], as = 'feed' }}, on_error = 'continue', task = [{}] }}",
+        each_file("on_error = 'continue'", &[&load, QUARANTINE])
+    );
+    job.fails(&pipeline(&[&feeds]), &["1 item, 1 failed"]);
+    assert_eq!((job.count("b"), names(&job, "in").len()), (3, 3));
+}
+
+#[cfg(unix)]
+#[test]
+fn one_unreadable_file_is_set_aside_and_a_folder_of_them_is_not() {
+    use std::fs::{Permissions, set_permissions};
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+    use std::os::unix::process::CommandExt;
+
+    for (shut, aside) in [(&["2"][..], &["2"][..]), (&["1", "2", "3"], &[])] {
+        let job = with_sound_files();
+        let mode = |name: &str, mode| set_permissions(job.path(name), Permissions::from_mode(mode));
+        for name in ["1", "2", "3"] {
+            let bits = if shut.contains(&name) { 0 } else { 0o644 };
+            job.touch(&format!("in/{name}"), 1_000);
+            mode(&format!("in/{name}"), bits).unwrap();
+        }
+        mode("", 0o777).and(mode("in", 0o777)).unwrap();
+        let files = each_file("on_error = 'continue'", &[LOAD, QUARANTINE]);
+        job.write("p.toml", pipeline(&[&files]));
+        // Root reads any file, and another user may not reach the binary where it was built.
+        let (built, program) = (env!("CARGO_BIN_EXE_feedmill"), job.path("feedmill"));
+        let linked = std::fs::hard_link(built, &program);
+        (linked.or_else(|_| std::fs::copy(built, &program).map(drop))).unwrap();
+        let mut run = std::process::Command::new(program);
+        run.args(["run", "p.toml"]).current_dir(job.path(""));
+        if job.path("in").metadata().unwrap().uid() == 0 {
+            run.uid(65534);
+        }
+        job.finish(run.env("FEEDMILL_STATE", job.state()))
+            .exits(1)
+            .says(&["Permission denied"]);
+        assert_eq!(names(&job, "bad"), aside);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn what_postgres_lacks_or_does_not_allow_stops_the_loop() {
+    let (job, db) = (with_sound_files(), Scratch::postgres());
+    let audit = sql("insert into audit values (${item.name})", "");
+    stops(&job, &db.url, &[LOAD, &audit], "does not exist");
+    db.session
+        .run("create table t (n int, needed int not null)");
+    stops(&job, &db.url, &[LOAD], "needed");
+    let by_header = LOAD.replace(", columns = ['n int']", "");
+    let as_reader = sql("set local role pg_read_all_data", "");
+    stops(
+        &job,
+        &db.url,
+        &[&as_reader, &by_header],
+        "permission denied",
+    );
+}
