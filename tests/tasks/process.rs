@@ -24,7 +24,8 @@ fn wait_until(condition: impl Fn() -> bool) {
 }
 
 /// Starts a program of its own, which leaves `ended` behind when it is told to end.
-const FAMILY: &str = "(trap 'touch ended; exit' TERM; touch started; sleep 30 & wait) & wait";
+const FAMILY: &str =
+    "(trap 'sleep 0.2; touch ended; exit' TERM; touch started; sleep 30 & wait) & wait";
 
 #[test]
 fn arguments_reach_a_program_beside_the_pipeline_untouched() {

@@ -99,7 +99,9 @@ impl Child {
 
     #[cfg(unix)]
     fn ask_to_end(&mut self) {
-        use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+        use rustix::process::{
+            Pid, Signal, kill_process, kill_process_group, test_kill_process_group,
+        };
         let (id, leads_group) = (Pid::from_child(&self.process), self.leads_group);
         // Either fails only where there is nothing left to end.
         _ = match leads_group {
@@ -107,7 +109,9 @@ impl Child {
             false => kill_process(id, Signal::TERM),
         };
         let asked = Instant::now();
-        while self.is_running() && asked.elapsed() < GRACE {
+        // What it started gets its time too, even if it has ended itself.
+        let has_family = || leads_group && test_kill_process_group(id).is_ok();
+        while (self.is_running() || has_family()) && asked.elapsed() < GRACE {
             self.said.try_iter().take(1024).for_each(drop);
             thread::sleep(POLL);
         }
