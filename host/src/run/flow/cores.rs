@@ -3,24 +3,39 @@
 //! Where no core is idle, Linux starts or wakes a thread beside the one that called it, and may
 //! take longer to part them than the whole flow lasts. No thread stays bound to a core.
 
-/// For each thread, the core on which it was last seen at work.
+/// For how many turns after one that slept the threads stay where Linux puts them.
+const RESTFUL_TURNS: usize = 32;
+
 #[derive(Default)]
-pub struct Cores(Vec<Option<usize>>);
+pub struct Cores {
+    /// For each thread, the core on which it was last seen at work.
+    seen: Vec<Option<usize>>,
+    restful_turns: usize,
+}
 
 impl Cores {
     /// Notes where the calling thread is. If another is there too, it gives the cores to [`leave`].
     pub fn note(&mut self, thread: usize) -> Option<Vec<usize>> {
-        self.0.resize(self.0.len().max(thread + 1), None);
+        self.seen.resize(self.seen.len().max(thread + 1), None);
         self.forget(thread);
         let core = current();
-        let shared = core.is_some() && self.0.contains(&core);
-        self.0[thread] = core;
-        shared.then(|| self.0.iter().flatten().copied().collect())
+        let shared = self.restful_turns == 0 && core.is_some() && self.seen.contains(&core);
+        self.seen[thread] = core;
+        shared.then(|| self.seen.iter().flatten().copied().collect())
+    }
+
+    /// A thread whose turns wait for a server leaves its core free. Another that moved away from it
+    /// would only get in the way of that server, if it is on this machine.
+    pub fn note_turn(&mut self, slept: bool) {
+        self.restful_turns = match slept {
+            true => RESTFUL_TURNS,
+            false => self.restful_turns.saturating_sub(1),
+        };
     }
 
     /// For a thread that is about to sleep.
     pub fn forget(&mut self, thread: usize) {
-        if let Some(core) = self.0.get_mut(thread) {
+        if let Some(core) = self.seen.get_mut(thread) {
             *core = None;
         }
     }
@@ -32,6 +47,18 @@ fn current() -> Option<usize> {
     // SAFETY: it takes nothing, and only gives a number.
     let core = usize::try_from(unsafe { libc::sched_getcpu() }).ok();
     core.filter(|&core| core < libc::CPU_SETSIZE as usize)
+}
+
+/// How often the calling thread has slept.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn sleeps() -> u64 {
+    // SAFETY: zeros are a valid `rusage`, which is all that the call writes to.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw as u64
+    }
 }
 
 /// Moves to a core that is allowed and not `taken`, if there is one.
@@ -59,6 +86,11 @@ pub fn leave(taken: &[usize]) {
 #[cfg(not(target_os = "linux"))]
 fn current() -> Option<usize> {
     None
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn sleeps() -> u64 {
+    0
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -218,7 +218,13 @@ impl Pump<'_> {
             Ok(turns) if turns.is_empty() => Ok(Vec::new()),
             turns => {
                 self.wake(state);
-                MutexGuard::unlocked(state, || self.guarded(|| self.execution.take_turns(turns?)))
+                let (taken, slept) = MutexGuard::unlocked(state, || {
+                    let sleeps = cores::sleeps();
+                    let taken = self.guarded(|| self.execution.take_turns(turns?));
+                    (taken, cores::sleeps() != sleeps)
+                });
+                state.cores.note_turn(slept);
+                taken
             }
         };
         state.in_turn = false;
