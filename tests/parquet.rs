@@ -153,3 +153,28 @@ fn repeated_text_reads_back_from_its_dictionary() {
         rows
     );
 }
+
+#[test]
+fn stages_that_take_a_dictionary_see_only_the_entries_that_rows_have() {
+    let rows = "n,t\n".to_owned() + &"1,a\n2,\n3,m\n4,k\n5,z\n".repeat(50);
+    let job = Job::new();
+    job.write("in.csv", rows)
+        .run(&writing("['n int', 't text']", ""));
+    let aggregate = |keys: &str| job.run(&reading(&format!("[[task.flow]]\n{keys}"))).stdout;
+    let totals =
+        "use = 'aggregate'\ncolumns = { least = 'MIN(t)', most = 'MAX(t)', n = 'COUNT(u)' }";
+    let copy = "use = 'derive'\ncolumns = { u = 't' }\n[[task.flow]]\n";
+    assert_eq!(
+        aggregate(&format!("{copy}{totals}")),
+        "least,most,n\na,z,200\n"
+    );
+    let some = "use = 'distinct'\nby = ['t']\n[[task.flow]]\nuse = 'filter'\nwhere = 'n > 1 && n < 5'\n[[task.flow]]\n";
+    assert_eq!(
+        aggregate(&format!("{some}{copy}{totals}")),
+        "least,most,n\nk,m,2\n"
+    );
+    assert_eq!(
+        aggregate("use = 'aggregate'\nby = 't'\ncolumns = { most = 'MAX(t)' }"),
+        "t,most\na,a\n,\nm,m\nk,k\nz,z\n"
+    );
+}

@@ -122,6 +122,9 @@ pub struct Wanted {
     pub outputs: Vec<bool>,
     /// Whether a stage reads `rejects`. If so, this stage gets all of its input's columns.
     pub rejects: bool,
+    /// Whether all that read its rows take [dictionaries](Shape::dictionaries). If not, any that it
+    /// sends are spelled out by the host.
+    pub dictionaries: bool,
     #[doc(hidden)]
     #[serde(skip)]
     pub _later: crate::Later,

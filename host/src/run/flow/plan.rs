@@ -295,6 +295,7 @@ impl Planned {
     fn wire(&mut self) -> Result<(), Failure> {
         for node in self.nodes.iter_mut().flatten() {
             node.readers = node.outputs.iter().map(|_| Vec::new()).collect();
+            node.wanted.dictionaries = true;
             node.wanted.columns = node
                 .outputs
                 .iter()
@@ -343,6 +344,7 @@ impl Planned {
                     let blank = self.is_blank(link);
                     let from = self.nodes[link.stage].as_mut().ok_or_else(needs_data)?;
                     let (output, columns) = (from.output(&link.output)?, &node.inputs[input]);
+                    from.wanted.dictionaries &= node.shape.dictionaries || link.output == REJECTS;
                     let given = &from.outputs[output].columns;
                     let picks = (given != columns && !blank).then(|| {
                         columns

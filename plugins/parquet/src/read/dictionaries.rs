@@ -1,7 +1,7 @@
 //! Text that a file stores as a dictionary.
 //!
 //! The library spells such text out with a call for each value. So it is asked for the keys, and
-//! the values are copied here in blocks.
+//! the values are copied here in blocks, unless the next stages take the keys.
 
 use std::borrow::Cow;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use feedmill_plugin_api::arrow::cast::AsArray;
 use feedmill_plugin_api::arrow::{BooleanArray, UInt64Array};
 use feedmill_plugin_api::host::Input;
 use feedmill_plugin_api::prelude::*;
@@ -15,8 +16,8 @@ use super::types::Stored;
 use super::{Request, dictionaries};
 
 /// About how much memory the rows of a batch take, and those of a part.
-const BATCH_BYTES: usize = 512 << 10;
-const PART_BYTES: usize = 5 << 20;
+const BATCH_BYTES: usize = 1 << 20;
+const PART_BYTES: usize = 10 << 20;
 /// Each slice of a row group finds its first page anew, which must not outweigh its own rows.
 const MOST_SLICES: usize = 64;
 
@@ -33,6 +34,8 @@ struct Place {
     field: usize,
     stored: Stored,
     decoded: bool,
+    /// It needs no check and no conversion, and the next stages take it as a dictionary.
+    keeps_keys: bool,
 }
 
 fn stored(footer: &Footer, at: usize) -> Result<Stored> {
@@ -93,6 +96,7 @@ impl OpenFile {
                 field,
                 stored,
                 decoded: read || checked || wanted.rejects,
+                keeps_keys: wanted.dictionaries && !checked && !wanted.rejects,
             });
         }
         let others = names.iter().zip(asked).filter(|(_, asked)| !asked);
@@ -176,6 +180,9 @@ impl OpenFile {
             let records = records.map_err(|error| broken(error.into()))?;
             let count = records.num_rows().min(part.rows.end - row);
             let array = |place: &Place| match fields.binary_search(&place.field) {
+                Ok(at) if place.keeps_keys && place.decoded => {
+                    Ok(records.column(at).slice(0, count))
+                }
                 Ok(at) if place.decoded => {
                     dictionaries::spell_out(records.column(at).slice(0, count))
                 }
@@ -193,7 +200,7 @@ impl OpenFile {
 
     fn column(&self, at: usize, array: &ArrayRef) -> Result<ArrayRef> {
         let (place, column) = (&self.places[at], &self.request.columns[at]);
-        match place.decoded {
+        match place.decoded && array.as_any_dictionary_opt().is_none() {
             true => place
                 .stored
                 .read(array, column, self.request.truncate_times),
@@ -224,7 +231,7 @@ impl OpenFile {
             out.reject(
                 error
                     .at(raw.origin(row))
-                    .text(self.row_text(&raw.slice(row, 1))),
+                    .text(self.row_text(&raw.slice(row, 1).flat()?)),
             )?;
         }
         match sound.rows() {

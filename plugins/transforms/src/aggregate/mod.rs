@@ -145,6 +145,12 @@ impl Planned {
         })
     }
 
+    /// Whether all that matters of an argument is its least or greatest value over all rows.
+    fn only_extremes(&self, argument: usize) -> bool {
+        let mut folds = self.folds.iter().filter(|fold| fold.1 == Some(argument));
+        self.keys == 0 && folds.all(|(fold, _)| matches!(fold, Fold::Least(..)))
+    }
+
     /// Names the result that a failed fold is for.
     fn blame(&self, fold: usize, error: Error) -> Error {
         match self.totals.iter().find(|total| total.folds.contains(&fold)) {

@@ -2,11 +2,16 @@
 
 use std::sync::{Mutex, PoisonError, RwLock};
 
+use feedmill_plugin_api::arrow::BooleanArray;
+use feedmill_plugin_api::arrow::cast::AsArray;
+use feedmill_plugin_api::arrow::select::nullif::nullif;
+use feedmill_plugin_api::arrow::types::UInt32Type;
 use feedmill_plugin_api::prelude::*;
 
 use super::Planned;
 use super::accumulate::{Accumulator, Groups};
 use crate::keys::{Grouped, KeyTable, comparable};
+use crate::mask;
 
 pub(super) fn start(planned: &Arc<Planned>, wanted: Wanted) -> Arc<dyn Run> {
     let accumulators = planned.folds.iter().map(|(fold, _)| fold.start());
@@ -59,8 +64,14 @@ impl Run for Aggregating {
         let planned = &self.planned;
         let (rows, mut values) = planned.operands.evaluate(&batch, &[], out)?;
         let arguments = values.split_off(planned.keys);
-        let arguments = arguments.iter().zip(&planned.arguments);
-        let arguments = arguments.map(|(array, (_, ty))| comparable::of(array, *ty));
+        let arguments = arguments.iter().zip(&planned.arguments).enumerate();
+        let arguments = arguments.map(|(at, (array, (_, ty)))| {
+            let entries = planned.only_extremes(at).then(|| used_entries(array));
+            comparable::of(
+                entries.flatten().transpose()?.as_ref().unwrap_or(array),
+                *ty,
+            )
+        });
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         let grouped = (planned.keys > 0).then(|| planned.grouper.group(&values));
         let grouped = grouped.transpose()?;
@@ -105,6 +116,20 @@ impl Run for Aggregating {
             out.send(0, results)
         })))
     }
+}
+
+/// The entries of a dictionary, with NULL for each that no row has, unless they are too many.
+fn used_entries(array: &ArrayRef) -> Option<Result<ArrayRef>> {
+    let dictionary = array.as_dictionary_opt::<UInt32Type>()?;
+    let (keys, entries) = (dictionary.keys(), dictionary.values());
+    (entries.len() <= 2 * keys.len()).then(|| {
+        let (codes, mut unused) = (&keys.values()[..], vec![true; entries.len()]);
+        mask::each_present(codes.len(), keys.nulls(), |row| {
+            unused[codes[row] as usize] = false
+        });
+        let unused = BooleanArray::new(mask::of(&unused, |unused| unused), None);
+        Ok(nullif(entries, &unused)?)
+    })
 }
 
 fn read(totals: &RwLock<Totals>) -> impl std::ops::Deref<Target = Totals> {
@@ -152,5 +177,22 @@ impl Totals {
             columns.push(result.map_err(|error| error.column(&total.name))?);
         }
         Ok(keys.with_columns(columns))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use feedmill_plugin_api::arrow::{DictionaryArray, StringArray, UInt32Array};
+
+    use super::*;
+
+    #[test]
+    fn an_entry_that_only_a_null_or_another_slice_has_is_not_used() {
+        let present = vec![true, true, false, true].into();
+        let keys = UInt32Array::new(vec![0, 1, 2, 3].into(), Some(present));
+        let entries = Arc::new(StringArray::from(vec!["a", "b", "c", "d"]));
+        let rows: ArrayRef = Arc::new(DictionaryArray::new(keys, entries).slice(1, 3));
+        let used = StringArray::from(vec![None, Some("b"), None, Some("d")]);
+        assert_eq!(&*used_entries(&rows).unwrap().unwrap(), &used as &dyn Array);
     }
 }
