@@ -323,6 +323,20 @@ suite! {
         db.fails(&each("k,v\n4,a\n1,b\n"), &["in.csv", "line 3"]);
     }
 
+    fn each_item_of_a_loop_runs_its_sql_in_order_and_fails_alone(db) {
+        db.run(&sql("create table t (k int primary key, n int); insert into t values (150, -1)"));
+        let each = |text: &str| sql(text) + "foreach = { use = 'range', start = 0, end = 300 }\n";
+        let insert = each("insert into t select ${item.value}, count(*) from t");
+        db.fails(&insert, &["\"value\":150"]);
+        db.fails(&(insert + "on_error = 'continue'"), &["299 items", "1 failed"]);
+        let counted = "select count(*) from t where n = k + 1 and k < 150 or n = k and k > 150";
+        assert_eq!(db.rows(counted), ["299"]);
+        // These two are not the same statement for each item.
+        db.run(&each("update t set n = ${@[item.value]} where k = ${item.value}"));
+        db.run(&each("update ${IDENTIFIER(item.value < 0 ? \"u\" : \"t\")} set n = n + 1 where k = ${item.value}"));
+        assert_eq!(db.rows("select count(*) from t where n = k + 1"), ["300"]);
+    }
+
     fn sql_cannot_end_the_transaction_of_the_run(db) {
         db.run(&sql("create table t (k int)"));
         for end in ["commit", "rollback"] {

@@ -171,6 +171,12 @@ impl Variables {
             .is_some_and(|(record, _)| record.is_item())
     }
 
+    /// Whether a record's name differs from `name` in case alone.
+    pub fn has_namesake(&self, name: &str) -> bool {
+        let mut names = self.records.iter().map(|record| &*record.name);
+        names.any(|other| other != name && other.to_lowercase() == name.to_lowercase())
+    }
+
     fn record<'a>(&self, name: &'a str) -> Option<(&Record, &'a str)> {
         let (record, field) = name.split_once('.')?;
         Some((self.records.iter().rfind(|it| *it.name == *record)?, field))

@@ -34,6 +34,11 @@ pub trait Services: Send + Sync {
     /// Sets a variable that [`Effects::sets`](crate::Effects::sets) declares.
     fn set_variable(&self, name: &str, value: Variable) -> Result<()>;
 
+    /// Sets such a variable to the value of an expression, which then need not leave the host.
+    fn assign(&self, name: &str, expression: &str) -> Result<()> {
+        self.set_variable(name, self.evaluate(expression)?)
+    }
+
     /// Where a path of the pipeline is: `[paths]` applied, and from the pipeline's folder.
     fn resolve(&self, path: &str) -> PathBuf;
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
-use crate::{Column, Database, Error, Host, Result, Stage, Type};
+use crate::{Column, Database, Error, Host, Result, Stage, Table, Type};
 
 /// Where in a pipeline a plugin can stand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,6 +160,14 @@ pub trait TaskPlugin: DeserializeOwned + JsonSchema + 'static {
 
     /// Does the work. After an error the host undoes all that was done through it.
     fn run(self, host: &Host) -> Result<()>;
+
+    /// Does what [`run`](Self::run) would for each of a loop's `items` in turn, or else does nothing
+    /// and gives false. Their fields are no variables here, but columns for a
+    /// [`Formula`](crate::Formula), with names such as `item.path`. After an error, which should
+    /// have its item's origin, the host undoes the work and tries fewer. So do only what a rollback undoes.
+    fn run_for_items(self, _items: &Table, _host: &Host) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// A plugin of any kind, as the host calls it. Most are made by [`Plugins`] from a config type.
@@ -190,6 +198,10 @@ pub trait Plugin: Send + Sync {
 
     fn run(&self, _config: Config, _host: Host) -> Result<()> {
         Err(Error::new("this plugin is no task"))
+    }
+
+    fn run_for_items(&self, _config: Config, _items: Table, _host: Host) -> Result<bool> {
+        Ok(false)
     }
 
     fn database(&self) -> Option<Arc<dyn Database>> {
@@ -286,6 +298,10 @@ impl<T: TaskPlugin> Plugin for AsTask<T> {
 
     fn run(&self, config: Config, host: Host) -> Result<()> {
         config.read::<T>()?.run(&host)
+    }
+
+    fn run_for_items(&self, config: Config, items: Table, host: Host) -> Result<bool> {
+        config.read::<T>()?.run_for_items(&items, &host)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What only SQLite does.
 
 use super::{Db, PAIR, PRINT, UPSERT, query, sql};
+use crate::job::{DB, Job};
 
 #[test]
 fn decimals_are_numbers_where_that_is_exact() {
@@ -136,4 +137,45 @@ fn a_writer_waits_for_another() {
     other.execute_batch("commit").unwrap();
     assert!(run.wait().unwrap().success());
     assert_eq!(db.job.count("t"), 1);
+}
+
+#[test]
+fn the_sql_of_a_loop_sees_its_own_item_and_no_other() {
+    let job = Job::new();
+    job.sql("create table t (a, b)");
+    for outer in ["item", "ITEM"] {
+        let nested = format!(
+            "{DB}[[task]]\nforeach = {{ use = 'range', start = 7, end = 8, as = '{outer}' }}\n\
+             [[task.task]]\nforeach = {{ use = 'range', start = 0, end = 100 }}\nuse = 'sql'\n\
+             connection = 'db'\nsql = 'insert into t values (${{{outer}.value}}, ${{@[item.value]}})'"
+        );
+        job.run(&nested);
+        job.run(&nested.replace("@[item.value]", "item.value"));
+    }
+    assert_eq!(job.sql("select sum(a), sum(b) from t"), ["11300|19800"]);
+}
+
+#[test]
+fn the_connection_of_a_loop_may_depend_on_its_item() {
+    let job = Job::new();
+    let files = ["0.db", "1.db"];
+    for file in files {
+        job.sql_on(file, "create table t (n)");
+    }
+    job.run(
+        "[connections]\ndb = 'sqlite:${item.value % 2}.db'\n[[task]]\nuse = 'sql'\nconnection = 'db'\n\
+         foreach = { use = 'range', start = 0, end = 100 }\nsql = 'insert into t values (${item.value})'",
+    );
+    let sums = files.map(|file| job.sql_on(file, "select sum(n) from t").remove(0));
+    assert_eq!(sums, ["2450", "2500"]);
+}
+
+#[test]
+fn the_item_whose_sql_ends_the_transaction_is_named() {
+    let job = Job::new();
+    job.sql("create table t (n check (n <> 40))");
+    let each = "[[task]]\nforeach = { use = 'range', start = 0, end = 100 }\nuse = 'sql'\n\
+        connection = 'db'\nsql = 'insert or rollback into t values (${item.value})'";
+    job.fails(&format!("{DB}{each}"), &["CHECK", "\"value\":40"]);
+    assert_eq!(job.count("t"), 0);
 }

@@ -145,6 +145,7 @@ impl Lifter {
         }
         let resolved = keys.resolve(&self.pipeline.known.scope(), true);
         let resolved = self.or_wrong(node, resolved)?;
+        let fixed = keys.is_fixed().then(|| resolved.config.clone());
         let effects = match plugin.plugin.effects(resolved.config) {
             Err(error) if blames_a_guess(&error, &resolved.guessed) => {
                 self.effects_without(&keys, &plugin, &resolved.guessed)
@@ -171,6 +172,7 @@ impl Lifter {
             name,
             plugin,
             keys,
+            fixed,
             node,
             effects,
         }))

@@ -16,7 +16,8 @@ mod todo;
 use std::sync::Arc;
 
 use feedmill_expression::Expression;
-use feedmill_plugin_api::{Effects, Error, Kind};
+use feedmill_plugin_api::config::Config;
+use feedmill_plugin_api::{Effects, Error, Kind, Result};
 use indexmap::IndexMap;
 
 pub use self::document::{Node, Span};
@@ -27,7 +28,7 @@ use self::mistake::Source;
 use self::setting::Setting;
 use crate::files::Paths;
 use crate::registry::{Registered, Registry};
-use crate::variables::Variables;
+use crate::variables::{Scope, Variables};
 
 pub struct Pipeline {
     pub source: Arc<Source>,
@@ -170,6 +171,8 @@ pub struct Step {
     pub name: String,
     pub plugin: Arc<Registered>,
     pub keys: Setting,
+    /// What they resolve to, if that is always the same.
+    pub fixed: Option<Config>,
     pub node: Node,
     /// As far as they are known before the run.
     pub effects: Effects,
@@ -178,6 +181,11 @@ pub struct Step {
 impl Step {
     pub fn kind(&self) -> Kind {
         self.plugin.manifest.kind
+    }
+
+    pub fn config(&self, scope: &Scope) -> Result<Config> {
+        let resolve = || Ok(self.keys.resolve(scope, false)?.config);
+        self.fixed.clone().map_or_else(resolve, Ok)
     }
 
     /// The connection that it may change.

@@ -169,6 +169,16 @@ impl Setting {
         }
     }
 
+    /// Whether it always resolves to the same.
+    pub fn is_fixed(&self) -> bool {
+        match self {
+            Setting::Fixed(_) => true,
+            Setting::Template(_) | Setting::Rows(_) => false,
+            Setting::List(values) => values.iter().all(Setting::is_fixed),
+            Setting::Table(keys) => keys.iter().all(|(_, value)| value.is_fixed()),
+        }
+    }
+
     /// The config for a plugin. What is not known yet, or when `lenient` is wrong, gets a stand-in.
     pub fn resolve(&self, scope: &Scope, lenient: bool) -> Result<Resolved> {
         let mut resolved = Resolved::default();

@@ -185,6 +185,12 @@ impl Services for Lent {
         Ok(())
     }
 
+    fn assign(&self, name: &str, expression: &str) -> Result<()> {
+        let parsed = self.engine.parsed(expression)?;
+        let value = parsed.value(&self.engine.variables.read().scope())?;
+        self.set_variable(name, value)
+    }
+
     fn resolve(&self, path: &str) -> PathBuf {
         self.engine.pipeline.paths.resolve(path)
     }

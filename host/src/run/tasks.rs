@@ -362,15 +362,25 @@ impl Runner {
         Ok(flowed)
     }
 
+    /// The host as it is lent to the plugin of `task`, from one item to the next.
+    pub(super) fn host(&mut self, task: &Task, step: &Arc<Step>) -> Arc<Lent> {
+        if let Some(host) = self.hosts.get(&task.id) {
+            return host.clone();
+        }
+        let section = self.section(task);
+        let host = Lent::new(&self.engine, step, section, Arc::default());
+        self.hosts.entry(task.id).or_insert(host).clone()
+    }
+
     fn plugin(&mut self, task: &Task, step: &Arc<Step>) -> Result<(), Failure> {
-        let (engine, section) = (self.engine.clone(), self.section(task));
+        let (engine, host) = (self.engine.clone(), self.host(task, step));
         if step.effects.outside_transaction {
             if engine.run.mode != Mode::Run {
                 engine
                     .run
                     .report
                     .lock()
-                    .note(section, "not run, since it could not be undone");
+                    .note(host.section, "not run, since it could not be undone");
                 let unset = |name| {
                     engine
                         .variables
@@ -385,14 +395,10 @@ impl Runner {
             }
             engine.commit()?;
         }
-        let host = self
-            .hosts
-            .entry(task.id)
-            .or_insert_with(|| Lent::new(&engine, step, section, Arc::default()));
-        let (host, running, own) = (host.clone(), engine.clone(), step.clone());
+        let (running, own) = (engine.clone(), step.clone());
         engine.perform([step].into_iter(), move || {
-            let resolved = own.keys.resolve(&running.variables.read().scope(), false);
-            let ran = resolved.and_then(|it| own.plugin.plugin.run(it.config, host.clone()));
+            let config = own.config(&running.variables.read().scope());
+            let ran = config.and_then(|config| own.plugin.plugin.run(config, host.clone()));
             host.end_task();
             ran.map_err(|error| running.failure(&own.node, error))
         })

@@ -23,6 +23,7 @@ remote!(Arc<Plugin> {
     fn check(config: Config, host: Host) -> Result<()>;
     fn run(config: Config, host: Host) -> Result<()>;
     fn database() => Option<Arc<dyn Database>>;
+    fn run_for_items(config: Config, items: Table, host: Host) -> Result<bool>;
 });
 
 remote!(Arc<Stage> {
@@ -68,7 +69,9 @@ remote!(Arc<Services> {
     fn note(text: &str) => ();
     fn log(text: &str) => ();
     fn check_cancelled() -> Result<()>;
-} defaults {});
+} defaults {
+    fn assign(name: &str, expression: &str) -> Result<()>;
+});
 
 remote!(Arc<Compiled> {
     fn ty() => Type;

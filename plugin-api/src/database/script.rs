@@ -70,6 +70,20 @@ impl Script {
         })
     }
 
+    /// Whether `sql` is one `INSERT`, `UPDATE`, `DELETE` or `MERGE`, all of which a rollback undoes.
+    pub fn only_changes_rows(sql: &Sql) -> bool {
+        let code = tokens(sql, None).filter(|it| !matches!(it.0, Token::Space | Token::Comment));
+        let mut words: Vec<String> = code.map(|(_, text)| text.to_ascii_lowercase()).collect();
+        words.pop_if(|last| last == ";");
+        let among = |word: &String, words: &str| words.split(' ').any(|it| it == word);
+        // SQL Server needs no `;` between two statements.
+        let is_more = |word| among(word, "; go exec execute commit rollback waitfor");
+        words
+            .first()
+            .is_some_and(|first| among(first, "insert update delete merge"))
+            && !words.iter().any(is_more)
+    }
+
     fn parse(sql: &str, key: &'static str) -> Result<Self> {
         let (mut batches, mut parts) = (Vec::new(), Vec::new());
         let (mut at, mut has_code, mut after_go) = (0, false, false);

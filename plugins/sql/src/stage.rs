@@ -63,7 +63,7 @@ impl StagePlugin for SqlStage {
     }
 }
 
-fn execute(session: &dyn Session, script: &RowScript, parameters: Table) -> Result<()> {
+pub fn execute(session: &dyn Session, script: &RowScript, parameters: Table) -> Result<()> {
     if let [statement] = script.statements.as_slice() {
         return session.execute(statement.clone(), parameters).map(drop);
     }

@@ -140,6 +140,19 @@ impl TaskPlugin for SqlTask {
             None => Ok(()),
         }
     }
+
+    fn run_for_items(self, items: &Table, host: &Host) -> Result<bool> {
+        if self.variables().count() > 0 || !self.sql.as_ref().is_some_and(Script::only_changes_rows)
+        {
+            return Ok(false);
+        }
+        // A list, or a name that an item gives, makes the statement itself depend on more.
+        let Ok(script) = self.script(host)?.for_rows(host, &items.columns) else {
+            return Ok(false);
+        };
+        let parameters = script.parameters(&items.rows)?;
+        crate::stage::execute(&*host.session(&self.connection)?, &script, parameters).map(|()| true)
+    }
 }
 
 fn single(table: &Table) -> Result<Variable> {

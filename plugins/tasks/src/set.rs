@@ -44,8 +44,7 @@ impl TaskPlugin for Set {
 
     fn run(self, host: &Host) -> Result<()> {
         for (name, Computation(expression)) in &self.values {
-            host.evaluate(expression)
-                .and_then(|value| host.set_variable(name, value))
+            host.assign(name, expression)
                 .key(format_args!("values.{name}"))?;
         }
         Ok(())

@@ -34,8 +34,6 @@ impl<'a> Plain<'a> {
             Body::Tasks(tasks) => tasks,
             _ => return None,
         };
-        let runs_once =
-            |task: &Task| task.on == On::Success && task.repeat.is_none() && !task.commit;
         let (first, rest) = tasks.split_first()?;
         let mut plain = Self::of(first).filter(|_| runs_once(first) && first.when.is_none())?;
         let moves = Effects {
@@ -55,6 +53,11 @@ impl<'a> Plain<'a> {
     }
 }
 
+/// Whether a task in a loop's body has no loop, no commit and no failure to wait for.
+pub(super) fn runs_once(task: &Task) -> bool {
+    task.on == On::Success && task.repeat.is_none() && !task.commit
+}
+
 /// Items that are due, with the skipped ones among them.
 struct Group {
     /// Each with the loop's counts before it.
@@ -70,6 +73,7 @@ impl Runner {
         let merges = || {
             let planned = Plain::of(pass.task).and_then(|plain| self.flows.get(&plain.flow.id));
             planned.is_some_and(|planned| planned.lock().merges_items(&pass.foreach.alias))
+                || self.lone_task(pass).is_some()
         };
         let tried = pass.next - pass.counts.known - pass.counts.changed - pass.counts.failed;
         match pass.together {
@@ -79,11 +83,10 @@ impl Runner {
         }
     }
 
-    /// Takes several items through the loop's flow at once. If that fails it is undone, and fewer
-    /// are tried, until the one at fault is alone. False if the next item is to go alone.
+    /// Takes several items through the loop's body at once. False if the next is to go alone.
     pub(super) fn merged(&mut self, pass: &mut Pass, noun: &str) -> Result<bool, Failure> {
-        let (engine, Some(plain)) = (self.engine.clone(), Plain::of(pass.task)) else {
-            return Ok(false);
+        let Some(plain) = Plain::of(pass.task) else {
+            return self.merged_task(pass, noun);
         };
         let mut group = self.gather(pass, plain.flow)?;
         // Variables are to show the last item, which therefore goes alone.
@@ -97,9 +100,25 @@ impl Runner {
             (pass.next, pass.counts) = group.rows.first().copied().unwrap_or(end);
             return Ok(pass.next == pass.items.len());
         }
+        let body = |this: &mut Self, pass: &mut Pass| this.run_group(pass, &plain, group);
+        let kept = self.try_together(pass, noun, count, end, body)?;
+        Ok(!(kept && ends_alone))
+    }
+
+    /// Runs `body` for the next `count` items, which `end` follows. If that fails it is undone, and
+    /// fewer are tried next, until the one at fault is alone. True if the work is kept.
+    pub(super) fn try_together(
+        &mut self,
+        pass: &mut Pass,
+        noun: &str,
+        count: usize,
+        end: (usize, Counts),
+        body: impl FnOnce(&mut Self, &mut Pass) -> Result<(), Failure>,
+    ) -> Result<bool, Failure> {
+        let engine = self.engine.clone();
         let (run, variables) = (&engine.run, engine.variables.read().clone());
         let (depth, read) = (run.mark(), run.read.lock().len());
-        let ran = self.run_group(pass, &plain, group);
+        let ran = body(self, pass);
         run.forget_reads(read);
         match ran {
             Ok(()) => {
@@ -107,7 +126,7 @@ impl Runner {
                 run.report.lock().add(pass.section, noun, count as u64);
                 (pass.next, pass.counts) = end;
                 pass.together = (pass.together * 2).min(MERGED_ITEMS);
-                Ok(!ends_alone)
+                Ok(true)
             }
             Err(failure) if failure.error.kind == ErrorKind::Cancelled => Err(failure),
             Err(mut failure) if run.undo(depth).is_err() => {
@@ -117,7 +136,7 @@ impl Runner {
             Err(_) => {
                 engine.variables.write().restore(variables);
                 pass.together = (count / 4).max(1);
-                Ok(true)
+                Ok(false)
             }
         }
     }

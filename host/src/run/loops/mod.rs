@@ -4,6 +4,7 @@ mod checkpoint;
 mod defer;
 mod items;
 mod merge;
+mod merge_task;
 mod replace;
 
 use std::time::Duration;
@@ -51,8 +52,10 @@ struct Pass<'a> {
     checkpoint: Option<Checkpoint>,
     /// The items before this one each get a transaction, since a shared one has failed.
     careful_until: usize,
-    /// How many items to try in the next run of its flow; 0 if they cannot share one.
+    /// How many items to try in the next run of its flow or task; 0 if they cannot share one.
     together: usize,
+    /// Its one task has said that it takes no items together.
+    declined: bool,
     /// Whether an item may turn out not to be ready.
     reads_files: bool,
 }
@@ -235,6 +238,7 @@ impl Runner {
             checkpoint: None,
             careful_until: 0,
             together: 0,
+            declined: false,
             reads_files,
         };
         if matches!(self.goal, Some(Goal::Items { task: goal, .. }) if goal == task.id) {
