@@ -67,6 +67,23 @@ impl On {
         }
     }
 
+    /// What stands in for a left side with no columns.
+    pub fn left_keys(&self, right: &[Column]) -> Vec<Column> {
+        let pairs = self.pairs();
+        stand_in(
+            pairs.iter().map(|(_, own, other)| (*own, Some(*other))),
+            right,
+        )
+    }
+
+    /// What stands in for a right side with no columns: its keys, and what `add` picks.
+    pub fn right_columns(&self, left: &[Column], add: &[String]) -> Vec<Column> {
+        let pairs = self.pairs();
+        let keys = pairs.iter().map(|(_, other, own)| (*own, Some(*other)));
+        let added = (add.iter()).map(|it| (names::split_alias(it).map_or(&**it, |it| it.0), None));
+        stand_in(keys.chain(added), left)
+    }
+
     /// `other` says what `right` is the columns of.
     pub fn plan(&self, left: &[Column], right: &[Column], other: &str) -> Result<Sides> {
         self.check(left)?;
@@ -89,6 +106,22 @@ impl On {
         let (left, right) = self.pairs().into_iter().map(pair).collect::<Result<_>>()?;
         Ok(Sides { left, right })
     }
+}
+
+/// A column for each name, with the type of its partner among `others`, or else text.
+fn stand_in<'a>(
+    named: impl Iterator<Item = (&'a str, Option<&'a str>)>,
+    others: &[Column],
+) -> Vec<Column> {
+    let mut columns = Vec::new();
+    for (name, partner) in named {
+        let partner = partner.and_then(|name| names::position(others, name).ok());
+        let ty = partner.map_or(Type::TEXT, |at| others[at].ty);
+        if names::position(&columns, name).is_err() {
+            columns.push(Column::new(names::unbracket(name), ty));
+        }
+    }
+    columns
 }
 
 /// Adds the columns of `other` that `add` picks to `columns`, and gives their positions in it.

@@ -51,7 +51,7 @@ pub fn split_alias(spelling: &str) -> Option<(&str, String)> {
     Some((&spelling[..at], unbracket(&spelling[at + " as ".len()..])))
 }
 
-fn unbracket(spelling: &str) -> String {
+pub fn unbracket(spelling: &str) -> String {
     match Column::split_name(spelling) {
         Ok((name, "")) => name,
         _ => spelling.trim().to_owned(),

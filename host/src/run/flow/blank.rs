@@ -12,8 +12,9 @@ impl Planned {
     /// Whether that output has no columns because its files are empty.
     pub(super) fn is_blank(&self, link: &Link) -> bool {
         let stage = &self.flow.stages[link.stage];
+        let all_blank = |links: &Vec<Link>| links.iter().all(|link| self.is_blank(link));
         self.columns_of(link).is_ok_and(<[_]>::is_empty)
-            && (stage.path.is_some() || self.gets_only_blanks(link.stage))
+            && (stage.path.is_some() || stage.inputs.iter().any(all_blank))
     }
 
     pub(super) fn gets_only_blanks(&self, at: usize) -> bool {

@@ -75,9 +75,21 @@ impl StagePlugin for Join {
         let [left, right] = inputs else {
             return Err(Error::new("a join takes `from = [left, right]`").key("from"));
         };
-        let key = self.on.plan(left, right, "the right input")?;
         let keeps_left = matches!(self.how, How::Left | How::Full);
         let keeps_right = matches!(self.how, How::Right | How::Full);
+        // An empty file that is read with no `columns` has none, and no rows.
+        let add = self.add.as_deref().unwrap_or_default();
+        let (left, right) = match (left.is_empty(), right.is_empty()) {
+            (true, false) if keeps_right => (&self.on.left_keys(right), right),
+            (false, true) if keeps_left => (left, &self.on.right_columns(left, add)),
+            (true, false) | (false, true) => {
+                let run = stage::each_batch(|_, _| Ok(()));
+                let plan = stage::Plan::new(Shape::rows(Vec::new()), move |_| Ok(run.clone()));
+                return Ok(plan.stage());
+            }
+            _ => (left, right),
+        };
+        let key = self.on.plan(left, right, "the right input")?;
         let (mut columns, mut shared) = (left.clone(), Vec::new());
         for (a, b) in key.left.iter().zip(&key.right) {
             if find_column(left, &right[b.at].name).is_ok_and(|at| at == a.at) {
