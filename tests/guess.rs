@@ -141,3 +141,29 @@ fn a_parquet_file_is_loaded_by_its_own_reader() {
     job.call(&[&LOAD[..], &["n.parquet"]].concat()).exits(0);
     assert_eq!(job.sql("select value from t"), ["1", "2"]);
 }
+
+#[test]
+fn a_total_at_the_end_is_pointed_out() {
+    let rows = "name,paid\nTotal,1\nAnn,2\n";
+    assert!(!guessed(rows, &[]).0.contains("total"));
+    let rows = format!("{rows}Grand total,3\n\n");
+    assert!(
+        guessed(&rows, &[])
+            .0
+            .contains("# Line 4 looks like a total")
+    );
+    let job = Job::new();
+    let loaded = job
+        .write("in.csv", rows)
+        .call(&[&LOAD[..], &["in.csv"]].concat());
+    loaded.exits(0).says(&["in.csv, line 4", "--skip-last 1"]);
+}
+
+#[test]
+fn a_hidden_file_that_is_named_is_loaded() {
+    let job = Job::new();
+    job.write("a.csv", "n\n1\n").write(".b.csv", "n\n2\n");
+    job.call(&[&LOAD[..], &["a.csv", ".b.csv"]].concat())
+        .exits(0);
+    assert_eq!(job.count("t"), 2);
+}

@@ -155,8 +155,14 @@ pub fn stage(guess: &Guess, path: &str) -> String {
     if guess.columns.is_empty() {
         return text;
     }
+    if let Some(line) = guess.total().map(Origin::line) {
+        let _ = writeln!(
+            text,
+            "# Line {line} looks like a total. To pass over it, guess with --skip-last 1."
+        );
+    }
     text.push_str("columns = [\n");
-    for Verdict { spec, doubt } in &guess.columns {
+    for Verdict { spec, doubt, .. } in &guess.columns {
         if let Some(doubt) = doubt {
             let (why, key, [one, other]) = settling(doubt);
             let _ = writeln!(text, "    # Left as text: in {:?}, {why}.", doubt.value);

@@ -13,6 +13,7 @@ use crate::files::windows::ordinary;
 use crate::pipeline::mistake::Source;
 use crate::pipeline::{Given, Loader};
 use crate::registry::Registry;
+use crate::run::log;
 
 #[derive(clap::Args)]
 pub struct Load {
@@ -78,6 +79,11 @@ impl Load {
                     .into());
             }
         }
+        if let Some(origin) = guess.total() {
+            let note =
+                Error::new("this looks like a total, and is a row unless you add --skip-last 1");
+            log::info(&format!("note: {}", self.files.locate(note.at(origin))));
+        }
         // The URL is a param, so that no excerpt of this text shows a password.
         let mut text =
             String::from("[params]\nto = \"\"\n[connections]\ndb = \"${to}\"\n[variables]\n");
@@ -90,7 +96,7 @@ impl Load {
             let _ = writeln!(
                 text,
                 "[[task]]\nname = {}\nonce = true\nchanged = \"{}\"\n\
-                 foreach = {{ use = \"files\", folder = {folder}, where = 'name IN names{at}', if_empty = \"fail\" }}\n\
+                 foreach = {{ use = \"files\", folder = {folder}, hidden = true, where = 'name IN names{at}', if_empty = \"fail\" }}\n\
                  {reader}[[task.flow]]\nuse = \"table\"\nconnection = \"db\"\ntable = {table}",
                 if at == 0 {
                     "\"load\"".into()

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use feedmill_plugin_api::{Column, Error, Result};
+use unicode_normalization::UnicodeNormalization;
 
 /// The header must be among this many lines.
 pub const MAX_TITLE_LINES: u64 = 200;
@@ -65,13 +66,16 @@ pub fn differs() -> Error {
         .help("name the ones to read in `columns`")
 }
 
-/// Names match whatever their case and spacing.
+/// Names match whatever their case and spacing, and whatever else cannot be seen: the marks that
+/// come along with pasted text, and accents stored apart from their letters.
 pub fn key(name: &str) -> String {
-    let words: Vec<&str> = name
-        .trim_start_matches('\u{feff}')
-        .split_whitespace()
-        .collect();
-    words.join(" ").to_lowercase()
+    let words: Vec<&str> = name.split_whitespace().collect();
+    let key = words.join(" ").to_lowercase();
+    if key.is_ascii() {
+        return key;
+    }
+    let unseen = ['\u{200b}', '\u{200e}', '\u{200f}', '\u{2060}', '\u{feff}'];
+    key.replace(unseen, "").trim().nfc().collect()
 }
 
 /// A distinct name for each cell of a header: `column3` for an empty one, `total_2` for a repeat.
@@ -103,4 +107,13 @@ pub fn is_value(cell: &str) -> bool {
     digits > 0
         && (letters == 0
             || (digits > letters && cell.trim_start().starts_with(|c: char| c.is_ascii_digit())))
+}
+
+/// Whether a cell is the label of a row that adds up the others, such as `Grand total:`.
+pub fn is_total(cell: &str) -> bool {
+    const LABELS: [&str; 7] = [
+        "total", "totals", "totale", "totaal", "sum", "summe", "gesamt",
+    ];
+    let cell = cell.trim().trim_end_matches(':').to_lowercase();
+    LABELS.contains(&cell.strip_prefix("grand ").unwrap_or(&cell))
 }

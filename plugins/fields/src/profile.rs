@@ -6,7 +6,7 @@ use feedmill_plugin_api::{Column, Type};
 use crate::format::Format;
 use crate::number::{CURRENCIES, Style};
 use crate::reading::Ways;
-use crate::{ColumnSpec, Evidence, Fields, Span, Spelling, calendar, digits};
+use crate::{ColumnSpec, Evidence, Fields, Span, Spelling, calendar, digits, header};
 
 /// These stand for NULL in a column whose other values all have one type that is not text.
 const MARKERS: [&str; 7] = ["NULL", "null", "NA", "N/A", "n/a", "#N/A", "\\N"];
@@ -92,6 +92,8 @@ pub struct Profile {
     clocks: bool,
     /// The first value that needs evidence, after its origin.
     doubt: Option<(u64, String)>,
+    /// The origin of the last row, and whether its value is the label of a total.
+    last: (u64, bool),
 }
 
 /// A column's type, as its values show it.
@@ -99,6 +101,8 @@ pub struct Verdict {
     pub spec: ColumnSpec,
     /// Set if the column is text only because its values can be read two ways.
     pub doubt: Option<Doubt>,
+    /// The origin of the last row, if its value here says that it is a total.
+    pub total: Option<u64>,
 }
 
 impl Verdict {
@@ -140,6 +144,13 @@ impl Profiler {
 
     /// `origins` has one for each field.
     pub fn observe(&self, profile: &mut Profile, fields: Fields, origins: &[u64]) {
+        if let Some((span, origin)) = fields.spans.last().zip(origins.last()) {
+            let is_total = str::from_utf8(span.of(fields.bytes)).is_ok_and(header::is_total);
+            profile.last = profile.last.max((*origin, is_total));
+        }
+        if profile.is_text() {
+            return;
+        }
         for (span, origin) in fields.spans.iter().zip(origins) {
             if span.is_empty() || self.observe_plain(profile, fields.bytes, *span) {
                 continue;
@@ -299,6 +310,7 @@ impl Profile {
         self.separator.add(other.separator);
         self.offsets.add(other.offsets);
         self.clocks |= other.clocks;
+        self.last = self.last.max(other.last);
         if let Some((origin, value)) = other.doubt {
             self.doubt(origin, &value);
         }
@@ -362,12 +374,17 @@ impl Profile {
             return Verdict {
                 spec: spec.column.into(),
                 doubt: doubt.map(|(origin, value)| Doubt { ty, origin, value }),
+                total: self.last.1.then_some(self.last.0),
             };
         }
         let markers = (0..MARKERS.len()).filter(|at| self.markers >> at & 1 == 1);
         spec.null = (self.markers != 0).then(|| markers.map(|at| MARKERS[at].to_owned()).collect());
         spec.column.ty = ty;
-        Verdict { spec, doubt: None }
+        Verdict {
+            spec,
+            doubt: None,
+            total: None,
+        }
     }
 }
 
@@ -397,7 +414,7 @@ mod tests {
                 );
                 all.merge(part);
             }
-            let Verdict { spec, doubt } = all.verdict("c");
+            let Verdict { spec, doubt, .. } = all.verdict("c");
             let more = spec.format.or(spec.decimal).or(doubt.map(|_| "?".into()));
             assert_eq!(
                 format!("{} {}", spec.column.ty, more.unwrap_or_default()).trim(),

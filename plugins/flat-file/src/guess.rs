@@ -25,6 +25,13 @@ pub struct Guess {
     pub columns: Vec<Verdict>,
 }
 
+impl Guess {
+    /// The last row, if it seems to add up the others.
+    pub fn total(&self) -> Option<Origin> {
+        self.columns.first()?.total.map(Origin)
+    }
+}
+
 /// What some of the parts have shown.
 struct Findings {
     profiles: Vec<Profile>,
@@ -172,7 +179,8 @@ impl Findings {
             }
         }
         for (column, profile) in self.profiles.iter_mut().enumerate() {
-            if !profile.is_text() {
+            // The first column may end in the label of a total.
+            if column == 0 || !profile.is_text() {
                 profiler.observe(profile, sheet.column(0, column), &origins);
             }
         }
