@@ -187,3 +187,13 @@ fn dos_code_pages_come_from_the_collation_or_the_key() {
     let stated = job.run(&reading("f.fmt", "encoding = 'cp437'"));
     assert_eq!(stated.stdout, "a,b\nZoë,¢\n");
 }
+
+#[test]
+fn columns_are_at_least_one_and_each_once() {
+    let job = job(&CSV, "", "");
+    job.refuses(&reading("f.fmt", "columns = []"), &["is empty"]);
+    job.fails(
+        &reading("f.fmt", "columns = ['a int', 'A text']"),
+        &["two columns"],
+    );
+}

@@ -64,12 +64,29 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         CLEAN
             .replace("id,name", " ID ,\"Name\"")
             .replace(",Li,", ", \"Li\" ,"),
+        CLEAN.replace("id,name", "id\u{200b},\u{200e} name"),
         CLEAN.replace("\n2", "\nid,name,born,paid\n2"),
         "paid|id|born|name\n1.234,50|1|25/12/1990|Zoë\n(7)|2|3/2/2001|Li\n".into(),
     ];
     for form in forms {
         assert_eq!(read("delimited", &form, COLUMNS).stdout, CLEAN, "{form:?}");
     }
+    let accent_apart = read("delimited", "Cafe\u{301}\n1\n", "columns = ['Café int']");
+    assert_eq!(accent_apart.stdout, "Café\n1\n");
+}
+
+#[test]
+fn the_help_fits_the_cause() {
+    for (row, word) in [
+        ("Total:,,,1227.50", "`skip_last`"),
+        ("3,Bo,2001-02-03,2.50 EUR", "`derive`"),
+        ("3,Bo,2001-02-03,n/a", "`null`"),
+        ("3,Bo,2001-02-03,1,,", "spare delimiters"),
+    ] {
+        fails("delimited", format!("{CLEAN}{row}"), COLUMNS, &[word]);
+    }
+    fails("ragged", "a,b\n1,\"x\ny\"\n", "", &["only `delimited`"]);
+    fails("delimited", "<html>\n<body>", COLUMNS, &["\"<html>\""]);
 }
 
 #[test]
@@ -391,6 +408,38 @@ flow = [
         "{ use = 'table', connection = 'db', table = 't', mode = 'replace' }",
     ));
     assert_eq!(job.count("t"), 0);
+}
+
+#[test]
+fn a_join_with_an_empty_file_keeps_what_its_kind_keeps() {
+    let job = Job::new();
+    job.write("empty.csv", "").write("full.csv", "id,n\n1,a\n");
+    for (from, keys, wanted) in [
+        ("'full', 'empty'", "how = 'inner'", ""),
+        ("'full', 'empty'", "how = 'right'", ""),
+        ("'empty', 'full'", "how = 'left'", ""),
+        ("'full', 'empty'", "how = 'left'", "id,n\n1,a\n"),
+        (
+            "'full', 'empty'",
+            "how = 'full', add = '[x y] as z'",
+            "id,n,z\n1,a,\n",
+        ),
+        ("'empty', 'full'", "how = 'right'", "id,n\n1,a\n"),
+    ] {
+        let pipeline = format!(
+            "[[task]]\nflow = [
+            {{ use = 'delimited', name = 'empty', path = 'empty.csv' }},
+            {{ use = 'delimited', name = 'full', path = 'full.csv', columns = ['id int', 'n text'] }},
+            {{ use = 'join', from = [{from}], on = 'id', {keys} }},
+            {{ use = 'sort', by = 'n' }},
+            {{ use = 'write-csv', path = '-' }}]"
+        );
+        assert_eq!(
+            job.run(&pipeline).stdout.trim(),
+            wanted.trim(),
+            "{pipeline}"
+        );
+    }
 }
 
 #[test]

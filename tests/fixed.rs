@@ -122,3 +122,11 @@ fn the_trailer_example_loads_nothing_unless_the_file_adds_up() {
     );
     assert_eq!(last, ["2024-03-05|NORTH BRANCH|-15"]);
 }
+
+#[test]
+fn a_line_of_delimiters_is_blank_among_records() {
+    let keys = "delimiter = ';'\nkinds.e = { prefix = 'E', columns = ['k text', 'n int'] }";
+    let pipeline = format!("{}{PRINT}from = 'in.e'", flow("records", keys));
+    let done = Job::new().write("in.txt", "E;1\n; ;\nE;2\n").run(&pipeline);
+    assert_eq!(done.says(&["1 blank"]).stdout, "k,n\nE,1\nE,2\n");
+}

@@ -15,6 +15,7 @@ pub fn refuse_other_formats(head: &[u8]) -> Result<()> {
         ),
         [0xD0, 0xCF, 0x11, 0xE0, ..] => ("this is an Office file", "`excel` reads a workbook"),
         [b'P', b'A', b'R', b'1', 0x15, ..] => ("this is a Parquet file", "read it with `parquet`"),
+        [b'%', b'P', b'D', b'F', b'-', ..] => ("this is a PDF file", "ask for the table as CSV"),
         [0x1F, 0x8B, 8, ..] => ("this file is packed with gzip", RENAME),
         [0x28, 0xB5, 0x2F, 0xFD, ..] => ("this file is packed with Zstandard", RENAME),
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', b'&', ..] => {

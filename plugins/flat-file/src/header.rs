@@ -24,8 +24,15 @@ struct Header {
     layout: Option<Arc<Layout>>,
 }
 
-/// The line that was most like the header, and how many of the columns it has.
-type Nearest = Option<(usize, u64, Vec<String>, bool)>;
+/// The line that was most like the header.
+#[derive(Default)]
+struct Nearest {
+    /// How many of the columns it has.
+    named: usize,
+    line: u64,
+    names: Vec<String>,
+    text: Vec<u8>,
+}
 
 pub struct Headed {
     dialects: Vec<Dialect>,
@@ -65,7 +72,7 @@ impl Headed {
         start: usize,
         last: bool,
         line: u64,
-        nearest: &mut Nearest,
+        nearest: &mut Option<Nearest>,
     ) -> Result<Option<Header>> {
         let mut best: Option<Header> = None;
         for dialect in dialects {
@@ -83,8 +90,13 @@ impl Headed {
                 .filter(|at| !cells[**at].trim().is_empty())
                 .count();
             let text = &head[start..row.end];
-            if nearest.as_ref().is_none_or(|(most, ..)| named > *most) {
-                *nearest = Some((named, line, names.clone(), str::from_utf8(text).is_ok()));
+            if nearest.as_ref().is_none_or(|known| named > known.named) {
+                *nearest = Some(Nearest {
+                    named,
+                    line,
+                    names: names.clone(),
+                    text: text.to_vec(),
+                });
             }
             let better = best
                 .as_ref()
@@ -107,8 +119,16 @@ impl Headed {
         Ok(best)
     }
 
-    fn not_found(&self, nearest: Nearest) -> Error {
-        let (named, line, names, is_text) = nearest.unwrap_or_default();
+    fn not_found(&self, nearest: Option<Nearest>) -> Error {
+        let Nearest {
+            named,
+            line,
+            names,
+            text,
+        } = nearest.unwrap_or_default();
+        let Ok(text) = String::from_utf8(text) else {
+            return not_text().line(line);
+        };
         let places = self.names.places(&names);
         let missing = self
             .names
@@ -128,13 +148,17 @@ impl Headed {
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let unused = names.iter().copied().filter(|name| !self.names.has(name));
         let near = missing.first().and_then(|name| suggestion(name, unused));
+        let missing = listed(&missing);
         let error = match named {
-            _ if !is_text => not_text(),
             _ if !self.names.declared => differs(),
-            0 => Error::new(format!("no line is a header with the columns {}", listed(&missing))).help(
-                "if the file has no header, set `header = false`; otherwise check the names and `delimiter`",
-            ),
-            _ => Error::new(format!("the header has no column {}", listed(&missing))).help(match near {
+            0 => {
+                let start = format!("{text:.40}");
+                Error::new(format!("no line is a header with the columns {missing}")).help(format!(
+                    "it starts with {start:?}; if it has no header, set `header = false`; \
+                     otherwise check the names and `delimiter`"
+                ))
+            }
+            _ => Error::new(format!("the header has no column {missing}")).help(match near {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => format!("it has {}", listed(&names)),
             }),

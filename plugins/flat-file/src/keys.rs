@@ -154,13 +154,6 @@ pub fn parsers(columns: &[ColumnSpec], spelling: &Spelling) -> Result<Vec<Parser
     if columns.len() > MAX_COLUMNS {
         return Err(too_many_columns().key("columns"));
     }
-    let mut names = std::collections::HashSet::new();
-    for (at, ColumnSpec { column, .. }) in columns.iter().enumerate() {
-        if !names.insert(column.name.to_lowercase()) {
-            let error = Error::new(format!("there are two columns called `{}`", column.name));
-            return Err(error.key(format!("columns.{at}")));
-        }
-    }
     // With no column of their type, mistakes in these keys would go unseen.
     Parser::new(&Column::new("", Type::Date).into(), spelling)?;
     Parser::all(columns, spelling)

@@ -62,6 +62,9 @@ impl StagePlugin for Bcp {
     const KIND: Kind = Kind::Reader;
 
     fn plan(self, _: &[Vec<Column>], host: &Host) -> Result<Arc<dyn Stage>> {
+        if self.columns.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::new("`columns` is empty").key("columns"));
+        }
         let format = read_format(&self.format, host)?;
         let known: Vec<Column> = format.columns.iter().map(|m| m.column.clone()).collect();
         let specs = match &self.columns {

@@ -313,6 +313,10 @@ impl Reader<'_> {
 
     fn fault(&mut self, row: usize, error: Error) {
         let value = String::from_utf8_lossy(self.fields.get(row));
+        let error = match crate::header::is_total(&value) {
+            true => error.help("`skip_last` passes over a total at the end"),
+            false => error,
+        };
         let error = error.column(&self.parser.column.name).value(value);
         self.faults.push(Fault { row, error });
     }

@@ -75,6 +75,13 @@ impl Parser {
 
     /// A parser for each of a stage's `columns`, each [at](Self::at) its place in that list.
     pub fn all(columns: &[ColumnSpec], spelling: &Spelling) -> Result<Vec<Self>> {
+        let mut names = std::collections::HashSet::new();
+        for (at, ColumnSpec { column, .. }) in columns.iter().enumerate() {
+            if !names.insert(column.name.to_lowercase()) {
+                let error = Error::new(format!("there are two columns called `{}`", column.name));
+                return Err(error.key(format!("columns.{at}")));
+            }
+        }
         let parser = |(at, spec)| match Self::new(spec, spelling) {
             Ok(parser) => Ok(parser.at(at)),
             Err(error) if error.key.is_some() => Err(error),

@@ -18,6 +18,17 @@ pub fn not_text() -> Error {
         .help(r#"set `encoding` to the one it was saved in: "windows-1252", for example"#)
 }
 
+fn help_with_number(text: &str) -> &'static str {
+    let is_plain = |it: char| it.is_ascii_digit() || it.is_whitespace() || ".,'+-".contains(it);
+    if !text.contains(char::is_numeric) {
+        LIST_IN_NULL
+    } else if text.chars().all(is_plain) {
+        "`decimal` and `thousands` say how numbers are written"
+    } else {
+        "to take a unit or a mark off it, read the column as text and cast it in a `derive`"
+    }
+}
+
 /// Reads the values that one file gives a column.
 pub struct Values<'a> {
     parser: &'a Parser,
@@ -148,11 +159,7 @@ impl<'a> Values<'a> {
                     } else {
                         "a number"
                     };
-                    let marked = text.contains(['.', ',']) && text.contains(char::is_numeric);
-                    Error::new(format!("expected {what}")).help(match marked {
-                        true => "`decimal` and `thousands` say how numbers are written",
-                        false => LIST_IN_NULL,
-                    })
+                    Error::new(format!("expected {what}")).help(help_with_number(text))
                 });
             }
         };

@@ -15,7 +15,7 @@ use feedmill_plugin_api::{Error, Origin};
 use self::split::{check_count, split, stray_quote};
 use crate::buffer::Buffer;
 use crate::cut::Piece;
-use crate::layout::{Bounds, Layout, Source, Split};
+use crate::layout::{Bounds, Kind, Layout, Source, Split};
 use crate::scan::{Dialect, Mark, Table, Totals};
 
 /// A row, and where its fields are in the list of ends.
@@ -177,7 +177,7 @@ impl Sheet {
             let origin = Origin(origin.0 + u64::from(before.lines));
             let sorted = match marks.next_if(|(row, _)| *row == number) {
                 None => self.take(layout, record, fields, origin),
-                Some((_, Mark::StrayQuote)) => Err(stray_quote()),
+                Some((_, Mark::StrayQuote)) => Err(stray_quote(layout.dialect.multiline)),
                 Some((_, Mark::Comment)) => {
                     self.skipped.comments += 1;
                     Ok(())
@@ -265,15 +265,9 @@ impl Sheet {
             self.skipped.headers += 1;
             return Ok(());
         }
-        let at = layout.kind_of(&bytes[line.clone()]).ok_or_else(|| {
-            let start: String = String::from_utf8_lossy(&bytes[line.clone()])
-                .chars()
-                .take(20)
-                .collect();
-            Error::new("the line starts with no kind's `prefix`")
-                .value(start)
-                .help("add its kind to `kinds`; one with no `columns` is only counted")
-        })?;
+        let Some(at) = layout.kind_of(&bytes[line.clone()]) else {
+            return self.take_unknown(layout, record);
+        };
         let kind = &layout.kinds[at];
         if !matches!(kind.split, Split::Scanned) && !blank {
             let split = split(kind, bytes, line, ends);
@@ -303,6 +297,25 @@ impl Sheet {
         rows.records.push(record);
         rows.origins.push(origin.0);
         Ok(())
+    }
+
+    /// A line of no kind is blank if it has nothing but the delimiters of some kind.
+    #[cold]
+    fn take_unknown(&mut self, layout: &Layout, record: Record) -> Result<(), Error> {
+        let line = self.text_of(record);
+        let splits_to_blanks = |kind: &Kind| match &kind.split {
+            Split::Delimited(dialect) => line
+                .split(&*String::from_utf8_lossy(&dialect.delimiter))
+                .all(|field| field.trim().is_empty()),
+            _ => false,
+        };
+        if !self.keep_blank && layout.kinds.iter().any(splits_to_blanks) {
+            self.skipped.blank += 1;
+            return Ok(());
+        }
+        Err(Error::new("the line starts with no kind's `prefix`")
+            .value(line.chars().take(20).collect::<String>())
+            .help("add its kind to `kinds`; one with no `columns` is only counted"))
     }
 
     /// A stray quote that a later one happens to close joins good rows into one bad one. If the

@@ -10,10 +10,12 @@ use super::column::span;
 use crate::layout::{Bounds, Kind, Split};
 use crate::scan::Ends;
 
-pub(super) fn stray_quote() -> Error {
-    Error::new("a field opens with a quote, and no quote closes it").help(
-        r#"if quotes are data, set `quote = ""`; if a backslash escapes them, set `escape = '\'`"#,
-    )
+/// `multiline` says that the quote may be closed on a later line.
+pub(super) fn stray_quote(multiline: bool) -> Error {
+    Error::new("a field opens with a quote, and no quote closes it").help(match multiline {
+        true => r#"if quotes are data, set `quote = ""`; if a backslash escapes them, set `escape = '\'`"#,
+        false => r#"if quotes are data, set `quote = ""`; only `delimited` reads a value that spans lines"#,
+    })
 }
 
 pub(super) fn check_count(
@@ -49,6 +51,9 @@ pub(super) fn check_count(
             "`ragged` with `required` reads short rows; `skip_last` passes over a trailer"
         }
         _ if filled == 1 => "if the first line is a title, set `skip`; otherwise set `delimiter`",
+        _ if (filled..fields).all(is_empty) => {
+            "the row ends in spare delimiters, or a value that holds one lacks its quotes"
+        }
         _ => "a value that holds the delimiter needs quotes",
     };
     let wanted = match fields < least {
@@ -88,7 +93,7 @@ pub(super) fn split(
             });
             record.escaped = row
                 .filter(|row| row.mark.is_none())
-                .ok_or_else(stray_quote)?
+                .ok_or_else(|| stray_quote(false))?
                 .escaped;
             let (fields, gap) = (ends.len() - first, dialect.delimiter.len());
             record.count = fields as u16;
