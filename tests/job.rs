@@ -69,7 +69,7 @@ impl Job {
             fs::create_dir_all(to).unwrap();
             for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
                 let (from, to) = (entry.path(), to.join(entry.file_name()));
-                if from.is_dir() && entry.file_name() != "target" {
+                if from.is_dir() && entry.file_name() != "target" && entry.file_name() != ".git" {
                     copy(&from, &to);
                 } else if from.is_file() && from.extension().is_none_or(|ending| ending != "db") {
                     fs::write(to, fs::read(from).unwrap()).unwrap();
@@ -114,13 +114,16 @@ impl Job {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_feedmill"));
+        self.isolated(command.args(arguments).current_dir(self.folder.path()));
         command
-            .args(arguments)
-            .current_dir(self.folder.path())
+    }
+
+    /// Keeps the binary out of the user's own folders.
+    pub fn isolated<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command
             .env("FEEDMILL_CACHE", env!("CARGO_TARGET_TMPDIR"))
             .env("FEEDMILL_STATE", self.state.path())
-            .env("NO_COLOR", "1");
-        command
+            .env("NO_COLOR", "1")
     }
 
     /// Runs a command to its end, whatever its exit code.

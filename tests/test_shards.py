@@ -1,10 +1,11 @@
-"""Runs examples/shards/on_ray.py on a local cluster into PostgreSQL, and kills a worker on the way.
+"""Runs the launchers of examples/shards: on a local Ray cluster, and as an Airflow DAG.
 
-Needs `feedmill` and `psql` on the PATH, and a server's URL in FEEDMILL_TEST_POSTGRES.
+Needs `feedmill`, `airflow` and `psql` on the PATH, and a server's URL in FEEDMILL_TEST_POSTGRES.
 """
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
@@ -20,12 +21,35 @@ def psql(url, sql):
     return subprocess.check_output(["psql", "-qAt", url, "-c", sql], text=True).strip()
 
 
-def test_each_row_is_there_once_after_a_worker_is_killed(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent.parent / "examples/shards", tmp_path / "ray")
+def example(tmp_path, files):
+    folder = shutil.copytree(Path(__file__).parent.parent / "examples/shards", tmp_path / "shards")
     (folder / "inbox").mkdir()
-    for file in range(FILES):
+    for file in range(files):
         rows = "".join(f"{n},0.5\n" for n in range(file * ROWS, (file + 1) * ROWS))
         (folder / f"inbox/{file}.csv").write_text(f"id,reading\n{rows}")
+    return folder
+
+
+def test_the_dag_loads_each_row_once(tmp_path):
+    folder = example(tmp_path, 20)
+    (folder / "on_ray.py").unlink()
+    setting = {
+        "AIRFLOW_HOME": str(tmp_path / "airflow"),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(folder),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "FEEDMILL_STATE": str(tmp_path / "state"),
+        "WAREHOUSE_URL": "sqlite:w.db",
+    }
+    for command in ["db", "migrate"], ["dags", "test", "load_readings"]:
+        subprocess.run(["airflow", *command], env=os.environ | setting, check=True, timeout=300)
+    database = sqlite3.connect(folder / "w.db")
+    counted = database.execute("select count(*), count(distinct id) from readings").fetchone()
+    runs = database.execute("select count(distinct run) from feedmill_ledger").fetchone()
+    assert (counted, runs) == ((20 * ROWS, 20 * ROWS), (4,))
+
+
+def test_each_row_is_there_once_after_a_worker_is_killed(tmp_path):
+    folder = example(tmp_path, FILES)
     server, name = os.environ["FEEDMILL_TEST_POSTGRES"], f"t{uuid.uuid4().hex}"
     url = f"{server.rsplit('/', 1)[0]}/{name}"
     psql(server, f"create database {name}")

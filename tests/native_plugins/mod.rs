@@ -7,20 +7,30 @@ mod scaffolds;
 mod stability;
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::path::PathBuf;
 
-use crate::job::{DB, Job, PRINT};
+use crate::job::{DB, Job, PRINT, repository};
 
 fn file_name(name: &str) -> String {
     format!("{DLL_PREFIX}{}{DLL_SUFFIX}", name.replace('-', "_"))
 }
 
 /// A library that Cargo has built beside this test program.
-fn built(name: &str) -> String {
+pub fn built(name: &str) -> String {
     let program = std::env::current_exe().unwrap();
     program
         .with_file_name(file_name(name))
         .display()
         .to_string()
+}
+
+/// The programs of a Rust other than the host's, and the folder where all these tests build with it.
+pub fn other_rust() -> (PathBuf, PathBuf) {
+    let other = std::env::var_os("FEEDMILL_TEST_OTHER_RUST").expect("`.ci/plugins` sets it");
+    (
+        PathBuf::from(other).join("bin"),
+        repository().join("target/plugins"),
+    )
 }
 
 /// One of `tests/plugins`.

@@ -1,9 +1,8 @@
-//! What `plugin new` writes, and the tutorial. Those in Rust need `.ci/plugins`.
+//! What `plugin new` writes. Those in Rust need `.ci/plugins`.
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use super::file_name;
+use super::{file_name, other_rust};
 use crate::job::{Job, repository};
 
 /// Each kind, with what its example prints or writes.
@@ -40,17 +39,8 @@ fn example(job: &Job, name: &str, more: &[&str]) -> String {
     }
 }
 
-/// Where the Cargo of another Rust builds, for all these tests.
-fn target() -> PathBuf {
-    repository().join("target/plugins")
-}
-
 fn cargo(job: &Job, folder: &str, arguments: &str) {
-    let other = std::env::var_os("FEEDMILL_TEST_OTHER_RUST").expect("`.ci/plugins` sets it");
-    let (path, bin) = (
-        std::env::var_os("PATH").unwrap(),
-        PathBuf::from(other).join("bin"),
-    );
+    let (path, (bin, target)) = (std::env::var_os("PATH").unwrap(), other_rust());
     let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&path)));
     let mut cargo = Command::new("cargo");
     cargo
@@ -58,7 +48,7 @@ fn cargo(job: &Job, folder: &str, arguments: &str) {
         .current_dir(job.path(folder));
     cargo
         .env("PATH", path.unwrap())
-        .env("CARGO_TARGET_DIR", target());
+        .env("CARGO_TARGET_DIR", target);
     let outcome = job.finish(&mut cargo);
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
     assert_eq!(
@@ -74,7 +64,8 @@ fn cargo(job: &Job, folder: &str, arguments: &str) {
 fn build(job: &Job, name: &str) -> String {
     cargo(job, name, "test");
     cargo(job, name, "build");
-    target()
+    other_rust()
+        .1
         .join("debug")
         .join(file_name(name))
         .display()
@@ -117,35 +108,13 @@ fn each_kind_for_the_sandbox_passes_its_tests_and_runs() {
             name,
             "build --release --target wasm32-unknown-unknown",
         );
-        let file = target().join(format!("wasm32-unknown-unknown/release/{name}.wasm"));
+        let file = other_rust()
+            .1
+            .join(format!("wasm32-unknown-unknown/release/{name}.wasm"));
         let file = file.to_str().unwrap();
         job.call(&["plugin", "test", file]).exits(0);
         assert_eq!(example(&job, name, &["--plugin", file]), *gives);
     }
-}
-
-#[test]
-#[ignore = "needs another Rust"]
-fn the_tutorial_works_as_written() {
-    let page = std::fs::read_to_string(repository().join("docs/writing-a-plugin.md")).unwrap();
-    let blocks = |language: &str| -> Vec<&str> {
-        let blocks = page.split("```").skip(1).step_by(2);
-        blocks
-            .filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'))
-            .collect()
-    };
-    let job = Job::new();
-    start(&job, "fill-down", "transform", "rust");
-    job.write("fill-down/src/lib.rs", blocks("rust")[0])
-        .write("fill-down/src/tests.rs", blocks("rust")[1])
-        .write("fill-down/example.toml", blocks("toml,ignore")[0])
-        .write("fill-down/report.csv", blocks("csv")[0]);
-    let file = &build(&job, "fill-down");
-    job.call(&["plugin", "test", file]).exits(0);
-    assert_eq!(
-        example(&job, "fill-down", &["--plugin", file]),
-        blocks("csv")[1]
-    );
 }
 
 #[test]

@@ -126,3 +126,16 @@ fn a_task_with_a_manifest_has_only_the_folders_that_the_pipeline_allows() {
         3
     );
 }
+
+#[test]
+#[ignore = "needs a WebAssembly toolchain"]
+fn the_examples_of_the_manual_are_sound() {
+    let shown = |language| crate::docs::shown("docs/scripts-in-rust.md", language).remove(0);
+    let job = with("shout.wasm");
+    job.write("names.csv", "name\nZoë\n");
+    assert_eq!(job.run(&shown("toml,ignore")).stdout, "name\nZOË\n");
+    // `.ci/wasm` compiles the crate's first example.
+    let front = include_str!("../../plugin-api/guest/src/lib.rs");
+    let front = front.replace("//! ", "").replace("//!", "");
+    assert!(front.contains(&shown("rust")));
+}
