@@ -29,8 +29,7 @@ fn eval_prints_a_value_or_says_why_there_is_none() {
         "2.500000\n"
     );
     assert_eq!(eval(&["UPPER(NULL(DT_WSTR,5))"]).exits(0).stdout, "NULL\n");
-    let failed = eval(&["UPER('a')"]).says(&["UPER", "`UPPER`"]);
-    assert_ne!(failed.code, Some(0));
+    eval(&["UPER('a')"]).exits(2).says(&["UPER", "`UPPER`"]);
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Exactly once, whatever goes wrong: kills, rivals, lost connections, restarts and full disks.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::job::{Job, repository};
-use crate::server::Scratch;
+use crate::job::Job;
+use crate::server::{Cluster, Scratch};
 use crate::transactions::{ARCHIVE, LOAD, each_file, names};
 
 const SQLITE: &str = "sqlite:w.db";
@@ -290,37 +290,11 @@ mod postgres {
         });
     }
 
-    /// A cluster of its own, which may be stopped.
-    struct Cluster(PathBuf);
-
-    impl Cluster {
-        fn script(&self, action: &str) -> String {
-            let ended = Command::new(repository().join(".ci/postgres"))
-                .arg(action)
-                .arg(&self.0)
-                .output()
-                .unwrap();
-            assert!(
-                ended.status.success(),
-                "{}",
-                String::from_utf8_lossy(&ended.stderr)
-            );
-            String::from_utf8(ended.stdout).unwrap().trim().to_owned()
-        }
-    }
-
-    impl Drop for Cluster {
-        fn drop(&mut self) {
-            self.script("remove");
-        }
-    }
-
     #[test]
     #[ignore = "needs a server"]
     fn crashes_and_restarts_of_the_server() {
-        let cluster =
-            Cluster(std::env::temp_dir().join(format!("feedmill-restarts-{}", std::process::id())));
-        let mut feed = Feed::new(&cluster.script("start"), true);
+        let cluster = Cluster::start();
+        let mut feed = Feed::new(&cluster.url, true);
         let mut cut_short = 0;
         for action in ["crash", "stop"].repeat(3) {
             feed.deliver(400);

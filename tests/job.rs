@@ -49,6 +49,14 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// Sends a signal, such as `INT`, to a run that the test started.
+#[cfg(unix)]
+pub fn signal(run: &std::process::Child, name: &str) {
+    let kill = format!("kill -{name} {}", run.id());
+    let sent = Command::new("sh").args(["-c", &kill]).status();
+    assert!(sent.unwrap().success());
+}
+
 pub fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }

@@ -148,10 +148,7 @@ fn a_watch_loads_what_arrives_outlives_failures_and_stops_cleanly() {
         .unwrap();
         awaits(outcome);
     }
-    std::process::Command::new("sh")
-        .args(["-c", &format!("kill {}", run.id())])
-        .status()
-        .unwrap();
+    crate::job::signal(&run, "TERM");
     awaits("stopped watching");
     assert!(run.wait().unwrap().success());
     assert_eq!(

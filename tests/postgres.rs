@@ -1,47 +1,11 @@
 //! What is particular to PostgreSQL. `.ci/postgres` prints a URL for FEEDMILL_TEST_POSTGRES.
 
-use std::process::Command;
-
 use feedmill_plugin_api::database::{Control, NewTable, Statement, read_all};
 use feedmill_plugin_api::prelude::*;
 use feedmill_postgres::Postgres;
 
-use crate::job::{Job, repository};
-use crate::server::{Client, Scratch, interrupts, lines, parameters, table, with};
-
-/// A server of the test's own, which it may stop.
-struct Cluster {
-    job: Job,
-    url: String,
-}
-
-impl Cluster {
-    fn start() -> Self {
-        let (job, url) = (Job::new(), String::new());
-        // The server's user must be able to reach its folder.
-        #[cfg(unix)]
-        std::fs::set_permissions(
-            job.path(""),
-            std::os::unix::fs::PermissionsExt::from_mode(0o755),
-        )
-        .unwrap();
-        let mut cluster = Self { job, url };
-        cluster.url = cluster.script("start").trim().to_owned();
-        cluster
-    }
-
-    fn script(&self, action: &str) -> String {
-        let mut command = Command::new(repository().join(".ci/postgres"));
-        command.arg(action).arg(self.job.path("cluster"));
-        self.job.finish(&mut command).exits(0).stdout
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        self.script("remove");
-    }
-}
+use crate::job::Job;
+use crate::server::{Client, Cluster, Scratch, interrupts, lines, parameters, table, with};
 
 #[test]
 #[ignore = "needs PostgreSQL"]

@@ -1,12 +1,15 @@
 //! A database of a test's own on a server, through the plugins' interface.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Mutex;
 
 use feedmill_plugin_api::Database;
 use feedmill_plugin_api::arrow::UInt64Array;
 use feedmill_plugin_api::database::{Access, Control, Session, Statement, insert, read_all};
 use feedmill_plugin_api::prelude::*;
+
+use crate::job::{Job, repository};
 
 /// Babelfish cannot make or drop two databases at once.
 static CATALOG: Mutex<()> = Mutex::new(());
@@ -63,6 +66,40 @@ impl Scratch {
             url,
             _database: Owned { server, drop },
         }
+    }
+}
+
+/// A PostgreSQL server of the test's own, which it may stop.
+pub struct Cluster {
+    pub job: Job,
+    pub url: String,
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        let (job, url) = (Job::new(), String::new());
+        // The server's user must be able to reach its folder.
+        #[cfg(unix)]
+        std::fs::set_permissions(
+            job.path(""),
+            std::os::unix::fs::PermissionsExt::from_mode(0o755),
+        )
+        .unwrap();
+        let mut cluster = Self { job, url };
+        cluster.url = cluster.script("start").trim().to_owned();
+        cluster
+    }
+
+    pub fn script(&self, action: &str) -> String {
+        let mut command = Command::new(repository().join(".ci/postgres"));
+        command.arg(action).arg(self.job.path("cluster"));
+        self.job.finish(&mut command).exits(0).stdout
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.script("remove");
     }
 }
 

@@ -291,7 +291,7 @@ fn a_pipeline_runs_another_in_its_transaction() {
 #[cfg(unix)]
 #[test]
 fn a_signal_rolls_the_run_back() {
-    use std::process::{Command, Stdio};
+    use std::process::Stdio;
     let job = with_a_bad_file();
     let endless = "{ flow = [{ use = 'range', start = 0, end = 9_000_000_000_000 }, { use = 'write-csv', path = '-' }] }";
     job.write(
@@ -305,10 +305,7 @@ fn a_signal_rolls_the_run_back() {
         .spawn()
         .unwrap();
     std::io::Read::read_exact(run.stdout.as_mut().unwrap(), &mut [0]).unwrap();
-    Command::new("sh")
-        .args(["-c", &format!("kill -INT {}", run.id())])
-        .status()
-        .unwrap();
+    crate::job::signal(&run, "INT");
     let output = run.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("rolled back"));

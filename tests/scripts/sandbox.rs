@@ -221,7 +221,7 @@ fn no_link_leads_out() {
 #[test]
 fn ctrl_c_stops_a_running_script() {
     use std::io::{BufRead, BufReader};
-    use std::process::{Command, Stdio};
+    use std::process::Stdio;
 
     let job = Job::new();
     let code = "export function main() { console.log('looping'); for (;;); }";
@@ -235,10 +235,7 @@ fn ctrl_c_stops_a_running_script() {
         .lines()
         .map(Result::unwrap);
     assert!(lines.any(|line| line.contains("looping")));
-    Command::new("sh")
-        .args(["-c", &format!("kill -INT {}", run.id())])
-        .status()
-        .unwrap();
+    crate::job::signal(&run, "INT");
     let said: String = lines.collect();
     assert!(
         said.contains("stopped") && !said.contains("timeout"),

@@ -3,7 +3,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::{file, task};
-use crate::job::Job;
+use crate::job::{Job, signal};
 
 fn shell(script: &str, keys: &str) -> String {
     task(
@@ -117,9 +117,7 @@ fn stopping_the_run_ends_a_program_and_what_it_started() {
         .spawn()
         .unwrap();
     wait_until(|| job.path("started").exists());
-    let interrupt = format!("kill -INT {}", run.id());
-    job.finish(Command::new("sh").args(["-c", &interrupt]))
-        .exits(0);
+    signal(&run, "INT");
     assert!(!run.wait().unwrap().success());
     wait_until(|| job.path("ended").exists());
 }
