@@ -150,6 +150,9 @@ pub struct TableColumn {
     pub column: Column,
     /// The database fills it when an insert leaves it out: a default, an identity or a formula.
     pub has_default: bool,
+    /// The database numbers the rows in it.
+    #[serde(default)]
+    pub is_identity: bool,
     /// For a time or timestamp: the least number of ticks whose multiples it holds exactly.
     pub resolution: i64,
     /// It has no fixed type, so a load gives it the type that the rows have.
@@ -165,6 +168,7 @@ impl TableColumn {
         Self {
             column,
             has_default: false,
+            is_identity: false,
             resolution: 1,
             any_type: false,
             _later: crate::Later::default(),

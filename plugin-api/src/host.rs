@@ -139,6 +139,14 @@ pub trait OutputFile: Send + Sync {
 
     /// For a format that holds rows back or ends in a footer. Call it once for a file.
     fn attach(&self, closer: Arc<dyn Closer>);
+
+    /// Empties it, for a [`Closer`] whose format cannot be added to and is written anew.
+    fn clear(&self) -> Result<()> {
+        match self.written() {
+            0 => Ok(()),
+            _ => Err(Error::new("this file cannot be written anew")),
+        }
+    }
 }
 
 /// The state that a format keeps for one [`OutputFile`], from item to item. The host calls it

@@ -70,6 +70,8 @@ pub struct Effects {
     pub database: Option<DatabaseUse>,
     /// The path that it [creates](crate::host::Services::create).
     pub writes_file: Option<String>,
+    /// That file begins with what the path already holds, and other stages may add to it too.
+    pub appends: bool,
     /// It [changes files](crate::host::Services::change_file).
     pub changes_files: bool,
     /// It acts where no rollback reaches, so the run commits first. Its sessions, if it has any,

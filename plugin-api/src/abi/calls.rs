@@ -93,7 +93,9 @@ remote!(Arc<OutputFile> {
     fn written() => u64;
     fn write(bytes: &[u8]) -> Result<()>;
     fn attach(closer: Arc<dyn Closer>) => ();
-} defaults {});
+} defaults {
+    fn clear() -> Result<()>;
+});
 
 remote!(Arc<Closer> {
     fn mark() => u64;

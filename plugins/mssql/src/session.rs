@@ -84,7 +84,11 @@ impl Session for Connection {
 
     fn describe(&self, table: &str) -> Result<Option<Vec<TableColumn>>> {
         let targets = self.targets(table)?;
-        Ok(targets.map(|all| all.into_iter().map(|target| target.described).collect()))
+        let described = |target: Target| TableColumn {
+            is_identity: target.is_identity,
+            ..target.described
+        };
+        Ok(targets.map(|all| all.into_iter().map(described).collect()))
     }
 
     fn create(&self, table: NewTable) -> Result<()> {

@@ -24,16 +24,16 @@ WITH RECURSIVE found AS (
     ORDER BY array_position(current_schemas(true), nspname) LIMIT 1
 ), c AS (
     SELECT attnum, attname, atttypid AS type, atttypmod AS modifier, attnotnull AS required,
-           atthasdef OR attidentity <> '' AS filled
+           atthasdef OR attidentity <> '' AS filled, attidentity <> '' AS numbered
     FROM pg_catalog.pg_attribute
     WHERE attrelid = (SELECT oid FROM found) AND attnum > 0 AND NOT attisdropped
   UNION ALL
     SELECT attnum, attname, typbasetype, typtypmod, required OR typnotnull,
-           filled OR typdefault IS NOT NULL
+           filled OR typdefault IS NOT NULL, numbered
     FROM c JOIN pg_catalog.pg_type t ON t.oid = type AND typtype = 'd'
 )
 SELECT attname::text, type, modifier, required, filled, 1.5::money::text, scale(0::money::numeric),
-       format_type(type, modifier), format_type(type, -1)
+       format_type(type, modifier), format_type(type, -1), numbered
 FROM c WHERE (SELECT typtype FROM pg_catalog.pg_type WHERE oid = type) <> 'd'
 ORDER BY attnum";
 
@@ -122,6 +122,7 @@ fn target(row: &Row) -> Result<Target, tokio_postgres::Error> {
     column.nullable = !row.try_get::<_, bool>(3)?;
     let described = TableColumn {
         has_default: row.try_get(4)?,
+        is_identity: row.try_get(9)?,
         resolution,
         ..TableColumn::new(column)
     };
