@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::aside::draft_for;
 use super::windows::patiently;
-use super::{Paths, Stamp};
+use super::{Paths, Stamp, append};
 
 /// `stamp` is that of the file that the run saw. Another file that has taken its name since has
 /// not been loaded, and is left alone.
@@ -28,6 +28,13 @@ pub enum Change<P = PathBuf> {
         from: P,
         to: P,
         overwrite: bool,
+        stamp: Option<Stamp>,
+    },
+    /// Puts `from` in place, which starts with the `kept` bytes that `to` had under `stamp`.
+    Append {
+        from: P,
+        to: P,
+        kept: u64,
         stamp: Option<Stamp>,
     },
     Delete {
@@ -64,6 +71,17 @@ impl<P> Change<P> {
                 overwrite,
                 stamp,
             },
+            Change::Append {
+                from,
+                to,
+                kept,
+                stamp,
+            } => Change::Append {
+                from: path(from),
+                to: path(to),
+                kept: *kept,
+                stamp: *stamp,
+            },
             Change::Delete { path: at, stamp } => Change::Delete {
                 path: path(at),
                 stamp: *stamp,
@@ -80,6 +98,16 @@ impl Change<String> {
 }
 
 impl Change {
+    /// Puts a file that was written aside in its place.
+    pub fn replace(from: PathBuf, to: PathBuf) -> Self {
+        Change::Move {
+            from,
+            to,
+            overwrite: true,
+            stamp: None,
+        }
+    }
+
     /// For the ledger: with paths from the pipeline's folder, which may be moved.
     pub fn record(&self, paths: &Paths) -> Change<String> {
         self.map(|path| path_to_text(paths.shown(path).as_os_str()).into_owned())
@@ -88,7 +116,9 @@ impl Change {
     /// The file that it puts in place.
     pub fn target(&self) -> Option<&PathBuf> {
         match self {
-            Change::Move { to, .. } | Change::Copy { to, .. } => Some(to),
+            Change::Move { to, .. } | Change::Copy { to, .. } | Change::Append { to, .. } => {
+                Some(to)
+            }
             _ => None,
         }
     }
@@ -125,7 +155,14 @@ impl Change {
                 shown(path)
             )));
         }
+        let merged = std::cell::Cell::new(false);
         let made = patiently(|| match self {
+            Change::Append {
+                from,
+                to,
+                kept,
+                stamp,
+            } => append::publish(from, to, *kept, *stamp).map(|changed| merged.set(changed)),
             Change::Move {
                 from,
                 to,
@@ -145,7 +182,12 @@ impl Change {
             Change::Mkdir { path } => fs::create_dir_all(path),
         });
         let action = match (&made, self) {
+            (Ok(()), Change::Append { to, .. }) if merged.get() => {
+                let note = "changed during the run, whose rows follow what it held by then";
+                return Ok(Some(format!("{} {note}", shown(to))));
+            }
             (Ok(()), _) => return Ok(None),
+            (_, Change::Append { to, .. }) => format!("cannot add to {}", shown(to)),
             (Err(error), Change::Delete { .. }) if error.kind() == ErrorKind::NotFound => {
                 return Ok(None);
             }

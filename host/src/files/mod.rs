@@ -1,5 +1,6 @@
 //! The file system as a run sees it: files that it reads, and changes that wait for its commit.
 
+mod append;
 mod aside;
 mod changes;
 mod custody;
@@ -16,7 +17,7 @@ pub use custody::Custody;
 pub use input::{Fingerprint, HASHING, InputFile, Stamp};
 pub use paths::Paths;
 pub use settle::Settling;
-pub use staging::Staging;
+pub use staging::{Existing, Staging};
 
 /// A lack of rights or of room is the fault of no item's content.
 fn explain(error: std::io::Error) -> feedmill_plugin_api::Error {

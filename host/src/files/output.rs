@@ -28,6 +28,8 @@ pub struct Output {
     /// Open only while it is written, since a loop may make more files than may be open.
     file: Mutex<Option<File>>,
     written: AtomicU64,
+    /// How often it has been emptied, after which it is no longer what it was with more at its end.
+    cleared: AtomicU64,
     closer: Mutex<Option<Arc<dyn Closer>>>,
     /// What its closer panicked with, in a call that cannot fail. The file is then never published.
     crash: OnceLock<Error>,
@@ -36,6 +38,7 @@ pub struct Output {
 /// A state of an [`Output`] to go back to.
 pub struct OutputMark {
     written: u64,
+    cleared: u64,
     closer: Option<u64>,
 }
 
@@ -54,6 +57,7 @@ impl Output {
             target,
             file: Mutex::default(),
             written,
+            cleared: AtomicU64::new(0),
             closer: Mutex::default(),
             crash: OnceLock::new(),
         })
@@ -117,6 +121,7 @@ impl Output {
         let closer = closer.and_then(|closer| self.guarded(|| closer.mark()));
         OutputMark {
             written: self.written(),
+            cleared: self.cleared.load(Relaxed),
             closer,
         }
     }
@@ -127,25 +132,35 @@ impl Output {
         }
     }
 
-    pub fn rewind(&self, mark: OutputMark) -> Result<()> {
-        let Some(aside) = self.aside() else {
-            return Ok(());
-        };
+    pub fn was_cleared(&self) -> bool {
+        self.cleared.load(Relaxed) > 0
+    }
+
+    fn cut(&self, aside: &Path, length: u64) -> Result<()> {
         self.rest();
         let cut = File::options()
             .write(true)
             .open(aside)
-            .and_then(|file| file.set_len(mark.written));
+            .and_then(|file| file.set_len(length));
         cut.map_err(|error| self.failed(error))?;
-        self.written.store(mark.written, Relaxed);
+        self.written.store(length, Relaxed);
+        Ok(())
+    }
+
+    pub fn rewind(&self, mark: OutputMark) -> Result<()> {
+        let Some(aside) = self.aside() else {
+            return Ok(());
+        };
         let closer = self.closer.lock().clone();
-        match (closer, mark.closer) {
-            (Some(closer), Some(mark)) => closer.rewind(mark),
-            (None, Some(_)) => Err(Error::new(
-                "an item that was undone had already read this file, so it cannot be kept",
-            )
-            .file(&self.path)),
-            (_, None) => {
+        if mark.cleared != self.cleared.load(Relaxed) || (closer.is_none() && mark.closer.is_some())
+        {
+            let cause = "an item that was undone had already read this file, so it cannot be kept";
+            return Err(Error::new(cause).file(&self.path));
+        }
+        self.cut(aside, mark.written)?;
+        match closer.zip(mark.closer) {
+            Some((closer, mark)) => closer.rewind(mark),
+            None => {
                 self.abandon();
                 Ok(())
             }
@@ -211,5 +226,15 @@ impl OutputFile for Output {
 
     fn attach(&self, closer: Arc<dyn Closer>) {
         *self.closer.lock() = Some(closer);
+    }
+
+    fn clear(&self) -> Result<()> {
+        match self.aside() {
+            Some(aside) => self.cut(aside, 0)?,
+            None if self.written() == 0 => {}
+            None => return Err(Error::new("a stream cannot be written anew").file(&self.path)),
+        }
+        self.cleared.fetch_add(1, Relaxed);
+        Ok(())
     }
 }

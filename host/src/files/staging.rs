@@ -22,10 +22,20 @@ const UNSEALED_FILES: usize = 64;
 /// A stage, and the [`folded`] path that it writes.
 type Writer = (usize, PathBuf);
 
+/// What becomes of a file that is where a stage writes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Existing {
+    Replace,
+    Refuse,
+    Append,
+}
+
 enum Undo {
     View(PathBuf, Option<Pending>),
     Queued,
     Created(Writer),
+    /// An output has gone from the first key to the second.
+    Retired(Writer, Writer),
     Added(Arc<Output>, OutputMark),
 }
 
@@ -41,6 +51,8 @@ pub struct Staging {
     unsealed: VecDeque<Arc<Output>>,
     /// Those handed out since the last [`Staging::rest`].
     busy: Vec<Arc<Output>>,
+    /// The content of the files that are to be copied, which must stay as it is.
+    copied: HashSet<PathBuf>,
     /// What earlier commits of this run published. A later item adds to these.
     published: HashSet<Writer>,
     /// The folders that have been cleared of what killed runs left.
@@ -229,6 +241,9 @@ impl Staging {
                     }
                 }
                 let (stamp, to) = (stamp(self, &from), target);
+                if matches!(change, FileChange::Copy { .. }) {
+                    self.copied.insert(content.clone());
+                }
                 self.show_file(&to, content, paths)?;
                 if matches!(change, FileChange::Move { .. }) {
                     self.show(from.clone(), Pending::Gone);
@@ -258,20 +273,20 @@ impl Staging {
             && pending.all(|file| file.state == Pending::Gone || file.path.as_os_str().is_empty())
     }
 
-    /// The file that `stage` writes at `path`. Unless it may `overwrite`, none may be there.
+    /// The file that `stage` writes at `path`.
     pub fn create(
         &mut self,
         stage: usize,
         path: &str,
         paths: &Paths,
-        overwrite: bool,
+        treatment: Existing,
     ) -> Result<Arc<dyn OutputFile>> {
         let place = match path {
             "-" => PathBuf::new(),
             _ => paths.resolve(path),
         };
         let writer = (stage, folded(&place).into_owned());
-        let output = match self.outputs.get(&writer).cloned() {
+        let output = match self.under_way(&writer, treatment) {
             Some(output) => {
                 if self.marked {
                     self.log.push(Undo::Added(output.clone(), output.mark()));
@@ -279,11 +294,35 @@ impl Staging {
                 output
             }
             None => self
-                .start(writer, place, path, paths, overwrite)
+                .start(writer, place, path, paths, treatment)
                 .map_err(|error| error.file(path))?,
         };
         self.busy.push(output.clone());
         Ok(output)
+    }
+
+    /// The output that `writer` adds to, if one has been begun and is still at its path.
+    fn under_way(&mut self, writer: &Writer, treatment: Existing) -> Option<Arc<Output>> {
+        let (own, now) = (self.outputs.get(writer).cloned(), self.view.get(&writer.1));
+        let goes_on = match now {
+            Some(Pending::File(content)) if treatment == Existing::Append => {
+                let holds = |output: &&Arc<Output>| output.aside() == Some(content);
+                let here = self.outputs.iter().filter(|(key, _)| key.1 == writer.1);
+                let found = own.iter().chain(here.map(|it| it.1)).find(holds).cloned();
+                found.filter(|_| !self.copied.contains(content))
+            }
+            Some(Pending::Gone) => None,
+            _ => own,
+        };
+        if goes_on.is_none()
+            && let Some(earlier) = self.outputs.remove(writer)
+        {
+            // No stage has this number, so the file only waits for the commit.
+            let retired = (usize::MAX - earlier.id() as usize, PathBuf::new());
+            self.outputs.insert(retired.clone(), earlier);
+            self.logged(Undo::Retired(writer.clone(), retired));
+        }
+        goes_on
     }
 
     fn start(
@@ -292,7 +331,7 @@ impl Staging {
         place: PathBuf,
         path: &str,
         paths: &Paths,
-        overwrite: bool,
+        treatment: Existing,
     ) -> Result<Arc<Output>> {
         let existing = fs::metadata(&place).ok();
         let stream = match &existing {
@@ -318,8 +357,10 @@ impl Staging {
             return Err(Error::new("two stages of one flow write this file")
                 .help("let one of them read both, with a list under `from`"));
         }
-        let continued = self.published.contains(&writer) && existing.is_some();
-        if !overwrite && !continued && self.state(&place) != Pending::Gone {
+        let is_there = self.state(&place) != Pending::Gone;
+        let continued =
+            is_there && (treatment == Existing::Append || self.published.contains(&writer));
+        if treatment == Existing::Refuse && !continued && is_there {
             let error = Error::new(
                 "it already exists, and under `once` an earlier run's rows are never overwritten",
             );
@@ -335,11 +376,15 @@ impl Staging {
         {
             sweep(folder);
         }
+        let earlier = continued.then(|| self.locate(place.clone())).transpose()?;
+        let stamp = earlier.as_ref().and_then(|(content, _)| Stamp::of(content));
         self.show_file(&place, aside.clone(), paths)?;
-        let made = match continued {
+        let made = match earlier {
             // On Windows the count that `copy` gives comes from a progress callback, which Wine skips.
-            true => fs::copy(&place, &aside).and_then(|_| fs::metadata(&aside).map(|it| it.len())),
-            false => fs::File::create_new(&aside).map(|file| {
+            Some((content, _)) => {
+                fs::copy(content, &aside).and_then(|_| fs::metadata(&aside).map(|it| it.len()))
+            }
+            None => fs::File::create_new(&aside).map(|file| {
                 // The new file is no more open to others than the one that it replaces.
                 drop(existing.map(|old| file.set_permissions(old.permissions())));
                 0
@@ -347,11 +392,14 @@ impl Staging {
         };
         let written = made.map_err(|error| super::explain(error).during("cannot write it"))?;
         let output = Output::new(path, Target::Aside(aside.clone()), written);
-        self.queue(Change::Move {
-            from: aside,
-            to: place,
-            overwrite: true,
-            stamp: None,
+        self.queue(match treatment {
+            Existing::Append => Change::Append {
+                from: aside,
+                to: place,
+                kept: written,
+                stamp,
+            },
+            _ => Change::replace(aside, place),
         });
         self.outputs.insert(writer.clone(), output.clone());
         self.logged(Undo::Created(writer));
@@ -396,6 +444,10 @@ impl Staging {
                     .remove(&writer)
                     .iter()
                     .for_each(|output| discard(output)),
+                Undo::Retired(writer, retired) => {
+                    let output = self.outputs.remove(&retired);
+                    self.outputs.extend(output.map(|output| (writer, output)));
+                }
                 Undo::Added(output, mark) => output.rewind(mark)?,
             }
         }
@@ -417,8 +469,32 @@ impl Staging {
             }
             drafts.extend(output.aside().map(|draft| (draft, output)));
         }
+        let (mut changed, rewrites) = (
+            HashSet::default(),
+            drafts.values().any(|it| it.was_cleared()),
+        );
         for change in &mut self.changes {
-            if let Change::Move { from, .. } = change
+            // A file that was written anew has no end that could follow another's changes.
+            if let Change::Append {
+                from, to, stamp, ..
+            } = change
+                && drafts.get(from).is_some_and(|output| output.was_cleared())
+            {
+                if !changed.contains(to) && Stamp::of(to) != *stamp {
+                    let error = Error::new("another program changed it while this run added to it");
+                    return Err(error.file(to.display()).help("run again"));
+                }
+                *change = Change::replace(from.clone(), to.clone());
+            }
+            if rewrites {
+                changed.extend(
+                    [change.target(), change.removes()]
+                        .into_iter()
+                        .flatten()
+                        .cloned(),
+                );
+            }
+            if let Change::Move { from, .. } | Change::Append { from, .. } = change
                 && let Some(output) = drafts.get(from)
             {
                 *from = due(from);
@@ -441,6 +517,7 @@ impl Staging {
         self.published.extend(files.map(|(writer, _)| writer));
         self.view.clear();
         self.tree.clear();
+        self.copied.clear();
         self.log.clear();
         self.unsealed.clear();
         std::mem::take(&mut self.changes)

@@ -251,7 +251,7 @@ impl Rule<'_> {
                 && !Self::path_uses(step, alias)
                 && !Self::path_uses(step, "run.id");
             // Another pipeline gets the item through its params. The run refuses to overwrite.
-            if shared && !in_child {
+            if shared && !in_child && !step.effects.appends {
                 let error = Error::new(
                     "under `once`, a later run would overwrite this file with its own rows",
                 )

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::flow::Inputs;
 use super::{Engine, Mode, interrupt};
+use crate::files::Existing;
 use crate::pipeline::Step;
 use crate::variables::{Knowledge, Scope, needs_data};
 
@@ -226,11 +227,15 @@ impl Services for Lent {
     fn create(&self, path: &str) -> Result<Arc<dyn OutputFile>> {
         self.want_data()?;
         let run = &self.engine.run;
-        let overwrite = !run.transaction.lock().under_once;
+        let existing = match run.transaction.lock().under_once {
+            _ if self.step.effects.appends => Existing::Append,
+            true => Existing::Refuse,
+            false => Existing::Replace,
+        };
         run.transaction
             .lock()
             .staging
-            .create(self.id, path, &self.engine.pipeline.paths, overwrite)
+            .create(self.id, path, &self.engine.pipeline.paths, existing)
     }
 
     fn change_file(&self, change: FileChange) -> Result<()> {

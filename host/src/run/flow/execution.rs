@@ -237,7 +237,14 @@ impl<'a> Execution<'a> {
                 |label: &str, count: &AtomicU64| report.add(section, label, count.load(Relaxed));
             let effects = &spec.step.effects;
             if effects.writes_file.is_some() || spec.step.kind() == Kind::Destination {
-                add("rows written", received);
+                // What it rejects or has refused may go to both of those outputs.
+                let outputs = node.outputs.iter().zip(sent);
+                let failed = outputs.filter(|it| [REJECTS, "refused"].contains(&&*it.0.name));
+                let failed = failed.map(|it| it.1.load(Relaxed)).max().unwrap_or(0);
+                add(
+                    "rows written",
+                    &received.load(Relaxed).saturating_sub(failed).into(),
+                );
             }
             for ((output, count), readers) in node.outputs.iter().zip(sent).zip(&node.readers) {
                 match (output.name.as_str(), readers.is_empty()) {
