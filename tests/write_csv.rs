@@ -104,3 +104,93 @@ fn an_item_with_other_columns_is_refused() {
         .write("in/2.csv", "b,a\n4,3\n");
     job.fails(LOOP, &["all.csv", "b, a"]);
 }
+
+const APPEND: &str = "path = 'all.csv'\nappend = true\n";
+
+#[test]
+fn appended_rows_follow_the_last_line_under_one_header() {
+    let job = Job::new();
+    job.write("in.csv", "a,b\n1,2\n").run(&copying(APPEND));
+    job.run(&copying(APPEND).repeat(2));
+    assert_eq!(job.read("all.csv"), "a,b\n1,2\n1,2\n1,2\n");
+    job.write("all.csv", "\u{feff}a,b\n8,9")
+        .run(&copying(APPEND));
+    assert_eq!(job.read("all.csv"), "\u{feff}a,b\n8,9\n1,2\n");
+    job.write("all.csv", "b,a\n")
+        .fails(&copying(APPEND), &["all.csv", "columns"]);
+}
+
+#[test]
+fn a_run_that_fails_appends_nothing() {
+    let job = Job::new();
+    job.write("in.csv", "a\n1\n").write("all.csv", "a\n0\n");
+    job.fails(
+        &(copying(APPEND) + "[[task]]\nuse = 'assert'\nthat = 'FALSE'"),
+        &[],
+    );
+    assert_eq!(job.read("all.csv"), "a\n0\n");
+}
+
+#[test]
+fn under_once_each_item_is_appended_once() {
+    let job = Job::new();
+    let each = LOOP.replace(
+        "'in' }",
+        "'in' }\nonce = 'all'\nledger = 'db'\non_error = 'continue'",
+    );
+    let pipeline = format!("{}{each}append = true", crate::job::DB);
+    job.write("in/1.csv", "a\n1\n").run(&pipeline);
+    job.write("in/2.csv", "b\n2\n")
+        .write("in/3.csv", "a\n3\n")
+        .fails(&pipeline, &["columns"]);
+    job.write("in/2.csv", "a\n2\n").run(&pipeline);
+    assert_eq!(job.read("all.csv"), "a\n1\n3\n2\n");
+}
+
+#[test]
+fn a_file_that_each_item_moves_away_is_begun_anew() {
+    let job = Job::new();
+    job.write("in/1.csv", "a\n1\n").write("in/2.csv", "a\n2\n");
+    let each = LOOP
+        .replacen("[[task.flow]]", "[[task.task]]\n[[task.flow]]", 1)
+        .replace("task.flow", "task.task.flow");
+    job.run(&(each + "[[task.task]]\nuse = 'file'\naction = 'move'\npath = 'all.csv'\nto = 'out/${item.name}'"));
+    assert_eq!(
+        [job.read("out/1.csv"), job.read("out/2.csv")],
+        ["a\n1\n", "a\n2\n"]
+    );
+}
+
+#[test]
+fn a_title_comes_first_and_chosen_columns_always_have_quotes() {
+    let keys = "title = 'Sales, May'\nalways_quote = ['b']";
+    assert_eq!(
+        printed("a,b\n1,x\n2,\n", keys),
+        "Sales, May\na,\"b\"\n1,\"x\"\n2,\n"
+    );
+    assert_eq!(
+        printed("a\n\"1,2\"\n", "quote = ''\nverbatim = true"),
+        "a\n1,2\n"
+    );
+}
+
+#[test]
+fn fixed_widths_are_padded_and_never_cut() {
+    let job = Job::new();
+    let pipeline = "[[task]]\n[[task.flow]]\nuse = 'delimited'\npath = 'in.csv'\ncolumns = ['n int', 'name text', 'm int']\n\
+        [[task.flow]]\nuse = 'write-fixed'\npath = '-'\nheader = true\ncolumns = [\
+        { name = 'name', width = 3 }, { name = 'n', width = 3 }, { name = 'm', width = 4, align = 'zeros' }]";
+    job.write("in.csv", "n,name,m\n1,Zoë,-42\n,a,\n");
+    assert_eq!(
+        job.run(pipeline).stdout,
+        "nam  n   m\nZoë  1-042\na         \n"
+    );
+    job.write("in.csv", "n,name,m\n1000,a,1\n")
+        .fails(pipeline, &["line 2", "`n`", "width"]);
+    job.write("in.csv", "n,name,m\n1,\"\n\",1\n")
+        .fails(pipeline, &["row end"]);
+    job.refuses(
+        &pipeline.replace("name = 'm'", "name = 'n'"),
+        &["`m` has no place"],
+    );
+}

@@ -15,7 +15,7 @@ mod sample;
 mod scan;
 mod sheet;
 mod sniff;
-mod write_csv;
+mod write;
 
 use feedmill_plugin_api::Plugins;
 
@@ -28,5 +28,6 @@ pub fn plugins() -> Plugins {
         .stage::<fixed::Fixed>()
         .stage::<records::Records>()
         .stage::<lines::Lines>()
-        .stage::<write_csv::WriteCsv>()
+        .stage::<write::WriteCsv>()
+        .stage::<write::WriteFixed>()
 }

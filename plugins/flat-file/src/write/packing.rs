@@ -77,7 +77,7 @@ impl Packing {
         match ending.to_ascii_lowercase().as_str() {
             "gz" => Ok(Self::Gzip),
             "zst" => Ok(Self::Zstd),
-            "zip" => Err(Error::new("`write-csv` makes no ZIP archives")
+            "zip" => Err(Error::new("this stage makes no ZIP archives")
                 .help("end the path in `.gz` or `.zst`")
                 .key("path")),
             _ => Ok(Self::None),

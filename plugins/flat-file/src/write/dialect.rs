@@ -1,9 +1,11 @@
 //! What separates fields, and which values need quotes to read back as they were.
 
 use feedmill_fields::cells::{self, Cells};
+use feedmill_plugin_api::arrow::StringArray;
 use feedmill_plugin_api::prelude::*;
 
-use super::WriteCsv;
+use super::csv::{Choice, WriteCsv};
+use super::layout::Lines;
 
 /// Every character in the spelling of a value that is not text, besides letters and digits.
 const PUNCTUATION: &[u8] = b"+-.: ";
@@ -12,6 +14,9 @@ pub struct Dialect {
     delimiter: Vec<u8>,
     row_end: Vec<u8>,
     quote: Option<u8>,
+    /// For each column.
+    always_quote: Vec<bool>,
+    verbatim: bool,
     null: Vec<u8>,
     defuse_formulas: bool,
     /// A value that holds none of these bytes cannot be taken for more than one field.
@@ -22,7 +27,7 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    pub fn new(keys: &WriteCsv) -> Result<Self> {
+    pub fn new(keys: &WriteCsv, columns: &[Column]) -> Result<Self> {
         let quote = match keys.quote.as_deref().unwrap_or("\"").as_bytes() {
             [] => None,
             [quote] if !b"\r\n".contains(quote) => Some(*quote),
@@ -46,6 +51,21 @@ impl Dialect {
         if delimiter.starts_with(&row_end) {
             return Err(Error::new("the delimiter would end the row").key("delimiter"));
         }
+        let mut always_quote = vec![matches!(keys.always_quote, Choice::All(true)); columns.len()];
+        if let Choice::Some(names) = &keys.always_quote {
+            for name in names {
+                always_quote[find_column(columns, name).key("always_quote")?] = true;
+            }
+        }
+        match quote {
+            None if always_quote.contains(&true) => {
+                return Err(Error::new("there is no `quote` to write").key("always_quote"));
+            }
+            Some(_) if keys.verbatim => {
+                return Err(Error::new("this key is for `quote = \"\"`").key("verbatim"));
+            }
+            _ => {}
+        }
         let mut telltales = vec![b'\n', b'\r', delimiter[0], row_end[0]];
         telltales.extend(quote);
         telltales.sort_unstable();
@@ -55,6 +75,8 @@ impl Dialect {
             delimiter,
             row_end,
             quote,
+            always_quote,
+            verbatim: keys.verbatim,
             null: keys.null.clone().into_bytes(),
             defuse_formulas: keys.defuse_formulas,
             is_telltale: std::array::from_fn(|byte| telltales.contains(&(byte as u8))),
@@ -67,9 +89,21 @@ impl Dialect {
         }
         Ok(dialect)
     }
+}
 
-    /// The rows of `batch`, in UTF-8.
-    pub fn rows(&self, columns: &[Column], batch: &Batch, host: &Host) -> Result<Vec<u8>> {
+impl Lines for Dialect {
+    fn header(&self, columns: &[Column], host: &Host) -> Result<Vec<u8>> {
+        let names = || columns.iter().map(|column| column.name.as_str());
+        let texts: Vec<Column> = names().map(|name| Column::new(name, Type::TEXT)).collect();
+        let row = names().map(|name| Arc::new(StringArray::from(vec![name])) as ArrayRef);
+        self.rows(&texts, &Batch::new(1, row.collect()), host)
+    }
+
+    fn row_end(&self) -> &[u8] {
+        &self.row_end
+    }
+
+    fn rows(&self, columns: &[Column], batch: &Batch, host: &Host) -> Result<Vec<u8>> {
         let cells = (columns.iter().enumerate()).map(|(at, column)| {
             let array = batch.column(at);
             let cells = Cells::of(array, column.ty)?;
@@ -77,6 +111,7 @@ impl Dialect {
             let searched = is_text || !self.spares_numbers;
             let suspects = searched.then(|| cells.holding(&self.telltales)).flatten();
             let is_plain = suspects.is_none()
+                && !self.always_quote[at]
                 && self.null.is_empty()
                 && (!is_text || (!self.defuse_formulas && cells.empty_only_where_null(array)));
             match is_plain {
@@ -88,7 +123,9 @@ impl Dialect {
         let (delimiter, row_end) = (&self.delimiter, &self.row_end);
         Ok(cells::join(&cells, batch.rows(), delimiter, row_end))
     }
+}
 
+impl Dialect {
     /// `suspects` are the rows that hold a telltale.
     fn quoted(
         &self,
@@ -101,7 +138,8 @@ impl Dialect {
     ) -> Result<Cells<'static>> {
         let nulls = batch.column(at).logical_nulls();
         let defuses = self.defuse_formulas && column.ty.is_text();
-        let (mut unquotable, mut emptied) = (None, 0);
+        let (mut unquotable, mut emptied, mut unsafe_values) = (None, 0, 0);
+        let always = self.always_quote[at];
         let quoted = Cells::build(batch.rows(), |row, out| {
             if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
                 return out.extend_from_slice(&self.null);
@@ -110,19 +148,23 @@ impl Dialect {
             let mut value = cells.get(row);
             let is_formula = defuses && value.first().is_some_and(|c| b"=+-@\t\r".contains(c));
             let is_suspect = suspects.as_ref().is_some_and(|rows| rows[row]);
-            if !(is_suspect || is_formula || value.is_empty() || value == self.null) {
+            if !(always || is_suspect || is_formula || value.is_empty() || value == self.null) {
                 return cells.copy(row, out);
             }
             if is_formula {
                 defused = [b"'", value].concat();
                 value = &defused;
             }
-            if !(value.is_empty() || value == self.null || self.splits(value)) {
+            if !(always || value.is_empty() || value == self.null || self.splits(value)) {
                 return out.extend_from_slice(value);
             }
             match self.quote {
                 Some(quote) => write_quoted(value, quote, out),
                 None if value.is_empty() => emptied += 1,
+                None if self.verbatim => {
+                    unsafe_values += 1;
+                    out.extend_from_slice(value);
+                }
                 None => unquotable = unquotable.or(Some(row)),
             }
         })?;
@@ -135,6 +177,9 @@ impl Dialect {
         }
         if emptied > 0 && self.null.is_empty() {
             host.tally("empty strings written like NULL, with no `quote`", emptied);
+        }
+        if unsafe_values > 0 {
+            host.tally("values that will not read back the same", unsafe_values);
         }
         Ok(quoted)
     }
