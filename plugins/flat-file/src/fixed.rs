@@ -18,6 +18,8 @@ reader_config! {
         pub header: bool,
         /// How many columns each line must hold whole. The default is all but the last.
         pub required: Option<usize>,
+        /// With `false`, text keeps the spaces around it. Default: true.
+        pub trim: Option<bool>,
     } with values
 }
 
@@ -58,7 +60,12 @@ impl StagePlugin for Fixed {
         let keys = self.keys();
         let parsers = keys::parsers(&self.columns, &self.spelling(host.settings().timezone))?;
         let kind = by_widths(&self.columns, self.required)?;
-        let layout = Arc::new(Layout::new(Dialect::new(keys.syntax()?), vec![kind]));
+        let is_padded =
+            |at: &usize| self.trim == Some(false) && self.columns[*at].column.ty.is_text();
+        let layout = Arc::new(Layout {
+            padded: (0..self.columns.len()).filter(is_padded).collect(),
+            ..Layout::new(Dialect::new(keys.syntax()?), vec![kind])
+        });
         let format = Uniform {
             layout,
             header: self.header,

@@ -36,6 +36,8 @@ pub struct Layout {
     pub header: Vec<u8>,
     /// A space follows each delimiter, as the header shows, and is no part of a value.
     pub spaced: bool,
+    /// The fields of fixed width that keep their spaces.
+    pub padded: Vec<usize>,
     /// What the summary should say of the file.
     pub note: Option<String>,
 }
@@ -109,6 +111,7 @@ impl Layout {
             kinds,
             header: Vec::new(),
             spaced: false,
+            padded: Vec::new(),
             note: None,
         }
     }

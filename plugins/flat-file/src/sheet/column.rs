@@ -49,6 +49,7 @@ impl Sheet {
                 }
             }
             match dialect {
+                None if stretch.layout.padded.contains(&field) => {}
                 None => spans
                     .iter_mut()
                     .for_each(|span| *span = trimmed(*span, bytes)),
