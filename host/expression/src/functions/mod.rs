@@ -74,6 +74,7 @@ static FUNCTIONS: &[Function] = functions! {
     REPLACENULL("value", "replacement") => nulls::replace,
     REPLICATE("text", "times") => text::replicate,
     REVERSE("text") => text::reverse,
+    SORTKEY("text") => text::sort_key,
     RIGHT("text", "length") => text::right,
     ROUND("number", "digits") => math::round,
     RTRIM("text") => text::trim::<false, true>,

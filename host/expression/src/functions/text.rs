@@ -236,6 +236,17 @@ fn push(out: &mut Vec<u8>, c: char) {
     out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
 }
 
+pub fn sort_key(site: &Site, arguments: Arguments) -> Result<Node> {
+    let [text] = arguments.take()?;
+    Ok(site.call(site.text(text)?, [], Ty::TEXT, 32, |call| {
+        let texts = call.texts(0);
+        call.each_text(4 * texts.all().len(), |row, out| {
+            crate::operators::collation::key(texts.get(row)).for_each(|c| push(out, c));
+            Ok(())
+        })
+    }))
+}
+
 pub fn reverse(site: &Site, arguments: Arguments) -> Result<Node> {
     let [text] = arguments.take()?;
     Ok(site.call(site.text(text)?, [], Ty::TEXT, 8, |call| {

@@ -55,6 +55,27 @@ fn in_full(a: &str, b: &str) -> Ordering {
         .then_with(|| (a.len(), a).cmp(&(b.len(), b)))
 }
 
+/// Characters whose order by code point is the [`order`] of the texts.
+pub fn key(text: &str) -> impl Iterator<Item = char> {
+    let letters = letters(text).flat_map(|it| [(it >> 21).min(126) + 1, it & 0x1F_FFFF]);
+    let accents = accents(text).map(|mark| mark.max(2));
+    let capitals = counted(text).map(|c| 2 + u32::from(c.is_uppercase()));
+    let length = (0..5)
+        .rev()
+        .map(|digit| 2 + (text.len() as u32 >> (6 * digit) & 63));
+    // 1 ends each part, and is below all that is in one.
+    let parts = letters
+        .filter(|it| *it != 0)
+        .chain([1])
+        .chain(accents)
+        .chain([1])
+        .chain(capitals);
+    parts
+        .chain(length)
+        .filter_map(char::from_u32)
+        .chain(text.chars())
+}
+
 fn weight(c: char) -> Option<u32> {
     match WEIGHTS.get(c as usize) {
         Some(0) => None,
@@ -91,4 +112,23 @@ fn letters(text: &str) -> impl Iterator<Item = u32> {
     bare.flat_map(char::to_lowercase)
         .flat_map(filed)
         .filter_map(weight)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_in_the_order_of_their_texts() {
+        let some = [
+            "", "a", "A", "á", "b", "-", " ", ">", "€", "ß", "s", "1", "я",
+        ];
+        let texts: Vec<String> = some
+            .iter()
+            .flat_map(|a| some.map(|b| [a, b].concat()))
+            .collect();
+        for (a, b) in texts.iter().flat_map(|a| texts.iter().map(move |b| (a, b))) {
+            assert_eq!(key(a).cmp(key(b)), order(a, b), "{a:?} {b:?}");
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! The operators: the types that each takes and gives, and its kernels.
 
 pub mod arithmetic;
-mod collation;
+pub mod collation;
 pub mod compare;
 pub mod concatenate;
 pub mod decimal;
