@@ -353,4 +353,75 @@ suite! {
         assert_eq!(db.run(&typed), "n,m\n1.50,2\n");
         db.fails(&typed.replace("4,2", "4,0"), &["column `n`", "1.5"]);
     }
+
+    fn rows_that_a_table_refuses_are_set_aside_in_any_mode(db) {
+        db.run(&sql("create table t (k int primary key, v varchar(3) not null check (v <> 'no'))"));
+        let good: String = (10..60).map(|k| format!("{k},a\n")).collect();
+        let csv = format!("k,v\n1,a\n2,no\n{good}1,b\n3,long\n4,\n5,e\n");
+        let select = |from: &str, columns: &str| {
+            format!("[[task.flow]]\nuse = 'select'\nfrom = 'table.{from}'\ncolumns = {columns}\n{PRINT}")
+        };
+        let rejects = db.load(&csv, PAIR, "") + &select("rejects", "['line', 'text']");
+        let outcome = db.job.run(&db.pipeline(&rejects)).says(&["52 rows written"]);
+        assert_eq!(outcome.stdout, "line,text\n3,\"2,no\"\n54,\"1,b\"\n55,\"3,long\"\n56,\"4,\"\n");
+        assert_eq!(db.rows("select * from t where k < 10 order by k"), ["1,a", "5,e"]);
+        let refused = db.load(&csv, PAIR, UPSERT) + &select("refused", "['k']");
+        assert_eq!(db.run(&refused), "k\n2\n3\n4\n");
+        assert_eq!(db.rows("select * from t where k < 10 order by k"), ["1,b", "5,e"]);
+        let limited = db.load("k,v\n6,a\n1,a\n5,a\n", PAIR, "max_rejects = 1") + &select("rejects", "['line']");
+        db.fails(&limited, &["max_rejects", "line 4"]);
+        assert_eq!(db.rows("select count(*) from t"), ["52"]);
+    }
+
+    fn a_row_whose_sql_fails_is_undone_alone(db) {
+        db.run(&sql("create table t (k int primary key); create table log (k int)"));
+        db.job.write("in.csv", "k,v\n1,a\n1,b\n2,c\n");
+        let each = |sql: &str| format!(
+            "[[task]]\n{}[[task.flow]]\nuse = 'sql'\nconnection = 'db'\nsql = '{sql}'\n\
+             [[task.flow]]\nuse = 'select'\nfrom = 'sql.refused'\ncolumns = ['v']\n{PRINT}",
+            read("in.csv", PAIR)
+        );
+        assert_eq!(db.run(&each("insert into log values (${k}); insert into t values (${k})")), "v\nb\n");
+        assert_eq!(db.rows("select k from log order by k"), ["1", "2"]);
+    }
+
+    fn a_null_can_get_its_columns_default(db) {
+        db.run(&sql("create table t (k int default 7, v varchar(9) default 'none' not null)"));
+        db.run(&db.load("k,v\n1,a\n2,\n,c\n,\n", PAIR, "keep_nulls = false").replace("path", "keep_blank = true\npath"));
+        assert_eq!(db.rows("select * from t order by k, v"), ["1,a", "2,none", "7,c", "7,none"]);
+    }
+
+    fn a_query_for_each_row_adds_its_first_match(db) {
+        db.run(&sql("create table bands (low int, name varchar(9)); insert into bands values (1, 'small'), (5, 'large')"));
+        db.job.write("in.csv", "k,v\n7,a\n2,b\n0,c\n7,d\n");
+        let band = format!(
+            "[[task]]\n{}[[task.flow]]\nuse = 'sql-lookup'\nconnection = 'db'\nadd = ['name text as band']\n\
+             sql = 'select low, name from bands where low <= ${{k}} order by low desc'\n",
+            read("in.csv", PAIR)
+        );
+        db.fails(&format!("{band}{PRINT}"), &["line 4", "no_match"]);
+        assert_eq!(db.run(&format!("{band}missing = 'null'{PRINT}")), "k,v,band\n7,a,large\n2,b,small\n0,c,\n7,d,large\n");
+        assert_eq!(db.run(&format!("{band}{PRINT}from = 'sql-lookup.no_match'")), "k,v\n0,c\n");
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn postgres_can_number_an_identity_column_anew() {
+    numbers_anew(Scratch::postgres(), "generated always as identity");
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn mssql_can_number_an_identity_column_anew() {
+    numbers_anew(Scratch::mssql(), "identity");
+}
+
+fn numbers_anew(server: Scratch, identity: &str) {
+    let db = Db::on(Some(server));
+    db.run(&sql(&format!(
+        "create table t (k int {identity}, v varchar(9))"
+    )));
+    db.run(&db.load("k,v\n50,a\n,b\n", PAIR, "keep_identity = false"));
+    assert_eq!(db.rows("select * from t order by k"), ["1,a", "2,b"]);
 }

@@ -36,6 +36,8 @@ pub struct Link {
     transaction: Transaction,
     /// The server is Babelfish for PostgreSQL, which speaks the same protocol.
     pub is_babelfish: bool,
+    /// A plugin has a savepoint, to go on from if rows are refused.
+    pub is_trying: bool,
 }
 
 enum Transaction {
@@ -140,6 +142,7 @@ impl Link {
             interrupt,
             transaction: Transaction::None,
             is_babelfish: false,
+            is_trying: false,
         };
         link.client = Some(link.connect()?);
         Ok(link)
@@ -211,6 +214,7 @@ impl Link {
     }
 
     pub fn control(&mut self, step: Control) -> Result<()> {
+        self.is_trying = matches!(step, Control::Savepoint(number) if number > u32::MAX / 2);
         match (step, &self.transaction) {
             (Control::Rollback, _) => self.roll_back(),
             (Control::Begin, Transaction::None) => {

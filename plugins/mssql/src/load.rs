@@ -166,7 +166,8 @@ impl Plan {
         for run in parts.chunk_by(|a, b| a.in_bulk == b.in_bulk) {
             let batches: Vec<Batch> = run.iter().map(|part| part.rows.clone()).collect();
             let rows = Batch::concat(&columns, &batches)?;
-            let in_bulk = run[0].in_bulk && rows.rows() > FEW_ROWS;
+            // A bulk request that is refused may take the transaction with it.
+            let in_bulk = run[0].in_bulk && rows.rows() > FEW_ROWS && !link.is_trying;
             let step = match in_bulk {
                 true => rows.rows(),
                 false => (INSERT_PARAMETERS / columns.len()).clamp(1, INSERT_ROWS),

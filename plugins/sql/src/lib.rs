@@ -1,8 +1,10 @@
-//! The plugins that work on any database: sql, query and table.
+//! The plugins that work on any database: sql, sql-lookup, query and table.
 
 #![forbid(unsafe_code)]
 
+mod lookup;
 mod query;
+mod refusals;
 mod stage;
 mod table;
 mod task;
@@ -13,6 +15,7 @@ pub fn plugins() -> Plugins {
     Plugins::new(env!("CARGO_PKG_VERSION"))
         .task::<task::SqlTask>()
         .stage::<stage::SqlStage>()
+        .stage::<lookup::SqlLookup>()
         .stage::<query::Query>()
         .stage::<table::TableStage>()
 }

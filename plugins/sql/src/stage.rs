@@ -6,7 +6,10 @@ use feedmill_plugin_api::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Runs SQL once for each row, in order, and passes the rows on.
+use crate::refusals::{self, Sieve};
+
+/// Runs SQL once for each row, in order, and passes the rows on. A row for which it fails fails
+/// the run, unless a stage reads `rejects` or `refused`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SqlStage {
@@ -43,8 +46,21 @@ impl StagePlugin for SqlStage {
             ..Shape::rows(inputs[0].clone())
         };
         let (host, needing) = (host.clone(), script.clone());
-        let start = move |_| {
+        let (shape, input) = (refusals::outputs(shape, &inputs[0]), inputs[0].clone());
+        let start = move |wanted| {
             let (script, session) = (script.clone(), host.session(&self.connection)?);
+            if refusals::are_read(&wanted) {
+                let (host, input) = (host.clone(), input.clone());
+                return Ok(sifted(
+                    script,
+                    Sieve {
+                        session,
+                        host,
+                        input,
+                        wanted,
+                    },
+                ));
+            }
             Ok(stage::each_batch(move |batch, out| {
                 let parameters = script.parameters(&batch)?;
                 let (script, session) = (script.clone(), session.clone());
@@ -56,11 +72,27 @@ impl StagePlugin for SqlStage {
         };
         let needs = move |wanted: &Wanted| {
             let mut needed = wanted.columns[0].clone();
+            needed
+                .iter_mut()
+                .zip(&wanted.columns[1])
+                .for_each(|(needed, refused)| *needed |= refused);
             needing.add_needs(&mut needed);
             vec![needed]
         };
         Ok(stage::Plan::new(shape, start).needs(needs).stage())
     }
+}
+
+fn sifted(script: Arc<RowScript>, sieve: Sieve) -> Arc<dyn Run> {
+    let sieve = Arc::new(sieve);
+    stage::each_batch(move |batch, out| {
+        let (script, sieve) = (script.clone(), sieve.clone());
+        out.in_order(stage::work(move |out| {
+            let write = |rows: &Batch| execute(&*sieve.session, &script, script.parameters(rows)?);
+            let done = sieve.pass(&batch, &write, out)?;
+            out.send(0, done)
+        }))
+    })
 }
 
 pub fn execute(session: &dyn Session, script: &RowScript, parameters: Table) -> Result<()> {

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use feedmill_plugin_api::database::{Control, ROW_NUMBER};
+use feedmill_plugin_api::database::ROW_NUMBER;
 use feedmill_plugin_api::prelude::*;
 
-use super::staging::{NEW, Target};
+use super::target::{NEW, Target};
+use crate::refusals::attempt;
 
-/// The host counts its own savepoints from zero.
-const SAVEPOINT: u32 = u32::MAX;
 /// Rows past this many gaps in their lines are not traced.
 const MOST_STRETCHES: usize = 1 << 20;
 
@@ -64,7 +63,7 @@ pub fn merge(
     staging: &str,
     origins: &Origins,
 ) -> Result<()> {
-    let Some(error) = attempt(target, || merge(staging))? else {
+    let Some(error) = attempt(&*target.session, || merge(staging))? else {
         return Ok(());
     };
     let mut suspects = 1..origins.rows + 1;
@@ -79,7 +78,7 @@ pub fn merge(
                 merge(some)
             })
         };
-        match attempt(target, merge_half) {
+        match attempt(&*target.session, merge_half) {
             Ok(None) => suspects.start = half.end,
             Ok(Some(_)) if half.end - half.start > 1 => suspects = half,
             Ok(Some(again)) if again.message == error.message => {
@@ -89,19 +88,4 @@ pub fn merge(
         }
     }
     Err(error.at(origins.file()))
-}
-
-/// The error of `body`, if it failed and has been undone.
-fn attempt(target: &Target, body: impl FnOnce() -> Result<()>) -> Result<Option<Error>> {
-    target.session.control(Control::Savepoint(SAVEPOINT))?;
-    match body() {
-        Ok(()) => target
-            .session
-            .control(Control::Release(SAVEPOINT))
-            .map(|()| None),
-        Err(error) => match target.session.control(Control::RollbackTo(SAVEPOINT)) {
-            Ok(()) => Ok(Some(error)),
-            Err(_) => Err(error),
-        },
-    }
 }

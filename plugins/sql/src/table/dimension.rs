@@ -11,7 +11,8 @@ use feedmill_plugin_api::text::{self, TICKS_PER_DAY, TICKS_PER_SECOND};
 
 use super::fit::{self, Fit};
 use super::marks::Marks;
-use super::staging::{Merge, Target, field};
+use super::staging::Merge;
+use super::target::{Target, field};
 use super::{Mode, TableStage};
 
 const MICROSECOND: i64 = TICKS_PER_SECOND / 1_000_000;
@@ -94,7 +95,7 @@ impl History {
         known: &[TableColumn],
         fit: &mut Fit,
         host: &Host,
-    ) -> Result<Box<Merge>> {
+    ) -> Result<Arc<Merge>> {
         let column =
             |at: usize, loose: Type| match (fit::find(known, &self.names[at].0), &self.names[at]) {
                 (Some(found), _) => {
@@ -145,7 +146,7 @@ impl History {
             to: to.map(|found| found.column),
             current,
         };
-        Ok(Box::new(move |target, staging, may_repeat| {
+        Ok(Arc::new(move |target, staging, may_repeat| {
             dimension.merge(target, staging, may_repeat)
         }))
     }

@@ -8,6 +8,8 @@ use feedmill_plugin_api::suggestion;
 use crate::query;
 
 pub struct Fit {
+    /// If there are any, they give the columns in place of the rows' own.
+    pub formulas: Vec<Formula>,
     from: Vec<Type>,
     /// For the columns at these positions: from an instant to a wall clock, or back.
     zoned: Vec<(usize, Formula)>,
@@ -70,6 +72,7 @@ impl Fit {
             }
         }
         Ok(Self {
+            formulas: Vec::new(),
             from,
             zoned,
             columns,
@@ -87,7 +90,13 @@ impl Fit {
 
     /// The rows with the table's types, or the error of the first that does not fit.
     pub fn apply(&self, batch: &Batch) -> Result<Batch> {
-        let mut batch = batch.clone();
+        let computed = self.formulas.iter().zip(&self.columns);
+        let computed =
+            computed.map(|(formula, to)| formula.values(batch).map_err(|e| e.column(&to.name)));
+        let mut batch = match self.formulas.is_empty() {
+            true => batch.clone(),
+            false => batch.with_columns(computed.collect::<Result<_>>()?),
+        };
         for (at, formula) in &self.zoned {
             let values = formula.values(&batch.with_columns(vec![batch.column(*at).clone()]));
             batch = batch.with_column(*at, values.map_err(|e| e.column(&self.columns[*at].name))?);

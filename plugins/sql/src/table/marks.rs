@@ -4,7 +4,7 @@ use feedmill_plugin_api::database::{Statement, read_all};
 use feedmill_plugin_api::prelude::*;
 use feedmill_plugin_api::text::{DAYS, TICKS_PER_DAY};
 
-use super::staging::Target;
+use super::target::Target;
 
 /// The words for a current version and for an ended one.
 const WORDS: [[&str; 2]; 12] = [

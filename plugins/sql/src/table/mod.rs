@@ -1,25 +1,33 @@
 //! The `table` destination.
 
 mod blame;
+mod defaults;
 mod dimension;
 mod fit;
 mod keys;
 mod marks;
 mod scd2;
 mod staging;
+mod target;
 mod upsert;
+mod writing;
 
-use feedmill_plugin_api::config::{Connection, OneOrMany};
-use feedmill_plugin_api::database::{Load, NewTable, Session, Statement, TableColumn, table_parts};
+use feedmill_plugin_api::config::{Connection, Expression, OneOrMany};
+use feedmill_plugin_api::database::{NewTable, Session, Statement, TableColumn, table_parts};
 use feedmill_plugin_api::prelude::*;
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::defaults::Filled;
 use self::dimension::History;
 use self::fit::Fit;
-use self::staging::Staged;
+use self::target::Target;
+use self::writing::{Way, Writing};
+use crate::refusals::{self, Sieve};
 
 /// Writes rows to a table, which is made if it is missing. Columns match by name, in any case.
+/// A row that the table refuses fails the run, unless a stage reads `rejects` or `refused`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TableStage {
@@ -27,6 +35,9 @@ pub struct TableStage {
     connection: Connection,
     /// Its name, perhaps after a schema: `sales.orders`. A name with a dot takes [brackets].
     table: String,
+    /// The columns to write, each with an expression over the row: `{ id = "id", name = "TRIM(name)" }`.
+    /// Default: all that the rows have.
+    columns: Option<IndexMap<String, Expression>>,
     /// What becomes of the rows that the table has.
     #[serde(default)]
     mode: Mode,
@@ -37,6 +48,11 @@ pub struct TableStage {
     /// Adds the columns that the table lacks, where that would be an error.
     #[serde(default)]
     add_columns: bool,
+    /// With `false`, NULL gets the column's default where that has one. Default: true.
+    keep_nulls: Option<bool>,
+    /// With `false`, the database numbers an identity column, whatever the rows have in it.
+    /// Default: true.
+    keep_identity: Option<bool>,
     /// For `scd2`: the column for when a version began; `valid_from` by default. If the rows have
     /// this column, their values are used. Otherwise it is the time of the load.
     valid_from: Option<String>,
@@ -79,7 +95,19 @@ impl StagePlugin for TableStage {
     }
 
     fn plan(self, inputs: &[Vec<Column>], host: &Host) -> Result<Arc<dyn Stage>> {
-        let columns = inputs[0].clone();
+        let (mut columns, mut formulas) = (inputs[0].clone(), Vec::new());
+        if let Some(given) = &self.columns {
+            columns.clear();
+            for (name, expression) in given {
+                let formula =
+                    Formula::new(host, expression, &inputs[0]).key(format!("columns.{name}"))?;
+                columns.push(Column::new(name, formula.ty));
+                formulas.push(formula);
+            }
+            if given.is_empty() {
+                return Err(Error::new("`columns` is empty").key("columns"));
+            }
+        }
         let name = table_parts(&self.table)
             .key("table")?
             .join(".")
@@ -90,6 +118,14 @@ impl StagePlugin for TableStage {
         if self.mode.needs_key() && self.key.is_empty() {
             let error = Error::new("this mode needs a `key`").key("mode");
             return Err(error.help(format!("for example, key = [\"{}\"]", columns[0].name)));
+        }
+        for (name, keeps) in [
+            ("keep_nulls", self.keep_nulls),
+            ("keep_identity", self.keep_identity),
+        ] {
+            if keeps == Some(false) && self.mode.needs_key() {
+                return Err(Error::new("this key is for `append` and `replace`").key(name));
+            }
         }
         let mut key = Vec::new();
         for name in self.key.iter() {
@@ -104,6 +140,8 @@ impl StagePlugin for TableStage {
             name,
             config: self,
             host: host.clone(),
+            input: inputs[0].clone(),
+            formulas,
             columns,
             key,
         }))
@@ -123,7 +161,21 @@ impl TableStage {
                 Err(Error::new("the rows have no columns to write"))
             }))
         };
-        stage::Plan::new(Shape::default(), start).stage()
+        stage::Plan::new(refusals::outputs(Shape::default(), &[]), start).stage()
+    }
+
+    /// When the database fills in each column. Those that it may fill can come as NULL.
+    fn filled(&self, known: &[TableColumn], fit: &mut Fit) -> Vec<Filled> {
+        let filled = |column: &mut Column| {
+            let filled = match fit::find(known, &column.name) {
+                Some(it) if it.is_identity && self.keep_identity == Some(false) => Filled::Always,
+                Some(it) if it.has_default && self.keep_nulls == Some(false) => Filled::WhereNull,
+                _ => Filled::Never,
+            };
+            column.nullable |= filled != Filled::Never;
+            filled
+        };
+        fit.columns.iter_mut().map(filled).collect()
     }
 
     fn empty_once(&self, session: &dyn Session, name: &str, host: &Host) -> Result<()> {
@@ -151,6 +203,9 @@ struct Planned {
     host: Host,
     /// The table's name, however it is quoted or capitalised.
     name: String,
+    input: Vec<Column>,
+    /// For each of `columns`, unless those are the input's.
+    formulas: Vec<Formula>,
     columns: Vec<Column>,
     key: Vec<usize>,
     history: Option<History>,
@@ -214,14 +269,15 @@ impl Planned {
 
 impl Stage for Planned {
     fn shape(&self) -> Shape {
-        Shape {
+        let shape = Shape {
             merges_items: true,
             creates: Some(self.new_table()),
             ..Shape::default()
-        }
+        };
+        refusals::outputs(shape, &self.input)
     }
 
-    fn start(&self, _: Wanted) -> Result<Arc<dyn Run>> {
+    fn start(&self, wanted: Wanted) -> Result<Arc<dyn Run>> {
         let TableStage {
             connection,
             table,
@@ -231,6 +287,7 @@ impl Stage for Planned {
         let session = self.host.session(connection)?;
         let known = self.provide(&*session)?;
         let mut fit = Fit::new(table, &self.columns, &known, &self.host)?;
+        fit.formulas.clone_from(&self.formulas);
         let key = fit.require(&self.key);
         // Two runs that each saw no row of a key, or an empty table, would both add theirs.
         if *mode != Mode::Append {
@@ -239,38 +296,26 @@ impl Stage for Planned {
         if *mode == Mode::Replace {
             self.config.empty_once(&*session, &self.name, &self.host)?;
         }
-        if let Some(history) = &self.history {
-            let merge = history.fit(table, &known, &mut fit, &self.host)?;
-            return Ok(Staged::start(session, table, fit, key, merge));
-        }
-        let load = match mode {
-            Mode::Upsert => session.upsert(table, fit.columns.clone(), key.clone())?,
-            _ => Some(session.load(table, fit.columns.clone())?),
+        let way = match &self.history {
+            Some(history) => Way::Merge(history.fit(table, &known, &mut fit, &self.host)?),
+            None if *mode == Mode::Upsert => Way::Upsert,
+            None => Way::Insert(self.config.filled(&known, &mut fit)),
         };
-        Ok(match load {
-            Some(load) => Arc::new(Direct { fit, load }),
-            None => Staged::start(session, table, fit, key, Box::new(upsert::merge)),
-        })
+        let target = Target {
+            session: session.clone(),
+            table: table.clone(),
+            columns: fit.columns.clone(),
+            key,
+        };
+        let writing = Writing { target, fit, way };
+        match refusals::are_read(&wanted) {
+            true => writing.sifted(Sieve {
+                session,
+                host: self.host.clone(),
+                input: self.input.clone(),
+                wanted,
+            }),
+            false => writing.streamed(),
+        }
     }
-}
-
-/// Rows go straight into the table.
-struct Direct {
-    fit: Fit,
-    load: Arc<dyn Load>,
-}
-
-impl Run for Direct {
-    fn process(&self, _: usize, batch: Batch, out: &mut dyn Outputs) -> Result<()> {
-        send(&*self.load, self.fit.apply(&batch)?, out)
-    }
-
-    fn finish(&self) -> Result<()> {
-        self.load.finish()
-    }
-}
-
-fn send(load: &dyn Load, rows: Batch, out: &mut dyn Outputs) -> Result<()> {
-    let mut prepared = load.prepare(rows)?;
-    out.in_order(stage::work(move |_| prepared.write()))
 }

@@ -8,7 +8,7 @@ use feedmill_plugin_api::database::{ROW_NUMBER, Statement, insert};
 use feedmill_plugin_api::prelude::*;
 
 use super::dimension::{CURRENT, Dimension, ENDED, NO_END, NOW};
-use super::staging::{NEW, OLD, Target, alias, field, numbered};
+use super::target::{NEW, OLD, Target, alias, field, numbered};
 
 impl Dimension {
     pub fn merge(&self, target: &Target, staging: &str, may_repeat: bool) -> Result<()> {

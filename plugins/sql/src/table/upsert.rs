@@ -3,7 +3,7 @@
 use feedmill_plugin_api::database::{ROW_NUMBER, Statement};
 use feedmill_plugin_api::prelude::*;
 
-use super::staging::{NEW, OLD, Target, alias, field};
+use super::target::{NEW, OLD, Target, alias, field};
 
 pub fn merge(target: &Target, staging: &str, may_repeat: bool) -> Result<()> {
     if may_repeat {
