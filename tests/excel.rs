@@ -174,3 +174,18 @@ fn a_guess_takes_its_types_from_the_cells() {
 fn a_header_that_is_not_found_points_to_the_other_sheets() {
     job(REPORT).fails(&reading("columns = ['note text']"), &["`sheet`", "(Notes)"]);
 }
+
+#[test]
+fn a_range_leaves_out_what_is_around_the_table() {
+    let job = job("\n|a|b|note\n|1|2|x\n|3|4\n|total");
+    assert_eq!(
+        job.run(&reading("range = 'B2:C4'")).stdout,
+        "a,b\n1,2\n3,4\n"
+    );
+    let by_position = "range = 'used'\nheader = false\nskip = 1\ncolumns = ['first text']";
+    assert_eq!(
+        job.run(&reading(by_position)).stdout,
+        "first\n1\n3\ntotal\n"
+    );
+    job.refuses(&reading("range = 'C1:A2'"), &["no range"]);
+}

@@ -33,3 +33,4 @@ mod transforms;
 #[cfg(windows)]
 mod windows;
 mod write_csv;
+mod write_excel;

@@ -6,9 +6,9 @@ use feedmill_plugin_api::{Result, Type, Value};
 
 /// The days that serial number 0 stands for. Before March 1900 the first is a day off, since
 /// Excel counts a 29 February in that year.
-const EPOCH_1900: i64 = -25_569;
+pub const EPOCH_1900: i64 = -25_569;
 const EPOCH_1904: i64 = -24_107;
-const MISSING_LEAP_DAY: i64 = 60;
+pub const MISSING_LEAP_DAY: i64 = 60;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cell {

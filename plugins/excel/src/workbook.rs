@@ -113,6 +113,36 @@ impl Workbook {
         Ok((found.to_owned(), Vec::new()))
     }
 
+    /// The name of each sheet, and whether it is hidden, if they hold nothing but values.
+    pub fn plain_sheets(&mut self) -> Result<Vec<(String, bool)>> {
+        let sheets = self.0.sheets_metadata().to_vec();
+        let Sheets::Xlsx(book) = &mut self.0 else {
+            return Err(Error::new("only an xlsx workbook can be added to"));
+        };
+        for sheet in &sheets {
+            let lost = |what| {
+                Error::new(format!(
+                    "the sheet `{}` {what}, which would be lost",
+                    sheet.name
+                ))
+                .help("write the rows to a workbook of their own")
+            };
+            if sheet.typ != SheetType::WorkSheet {
+                return Err(lost("is a chart or a macro"));
+            }
+            let mut cells = book.worksheet_cells_reader(&sheet.name).map_err(damaged)?;
+            while let Some(found) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
+                if found.formula.is_some() {
+                    return Err(lost("has a formula").line(u64::from(found.pos.0) + 1));
+                }
+            }
+        }
+        Ok(sheets
+            .into_iter()
+            .map(|it| (it.name, it.visible != SheetVisible::Visible))
+            .collect())
+    }
+
     /// Gives each row to `take`, until that returns false. xlsx and xlsb are read as streams.
     pub fn rows(&mut self, sheet: &str, take: &mut dyn FnMut(Row) -> Result<bool>) -> Result<()> {
         let mut row = Row::default();
@@ -177,7 +207,13 @@ impl Workbook {
 }
 
 impl Row {
-    fn is_blank(&self) -> bool {
+    /// The first column in which any of `rows` has a cell.
+    pub fn left(rows: &[Row]) -> usize {
+        let firsts = rows.iter().filter_map(|row| Some(row.cells.first()?.0));
+        firsts.min().unwrap_or(0)
+    }
+
+    pub fn is_blank(&self) -> bool {
         self.cells.iter().all(|(_, cell)| cell.is_blank())
     }
 

@@ -5,10 +5,9 @@ use feedmill_plugin_api::config::Config;
 use feedmill_plugin_api::host::Input;
 use feedmill_plugin_api::prelude::*;
 
+use super::table::{self, Rows};
+use super::{Excel, header, placed};
 use crate::cell::Cell;
-use crate::table::{self, Rows};
-use crate::workbook::Workbook;
-use crate::{Excel, placed};
 
 /// `keys` are those of `excel` that are known already, and `open` opens file number `at`.
 pub fn guess(
@@ -24,7 +23,7 @@ pub fn guess(
         let input = open(at)?;
         let mut observe = || {
             if columns.is_empty() {
-                columns = table::columns(Workbook::open(&input)?, &keys)?;
+                columns = header::columns(&input, &keys)?;
                 profiles = vec![Profile::default(); columns.len()];
             }
             table::read(&input, &keys, &columns, &mut |rows| {
@@ -51,11 +50,7 @@ pub fn guess(
 fn texts(rows: &Rows, keys: &Excel, count: usize) -> Vec<Builder> {
     let (mut columns, mut cells) = (vec![Builder::default(); count], vec![None; count]);
     for row in &rows.rows {
-        for (place, cell) in &row.cells {
-            if let Some(&Some(at)) = rows.targets.get(*place) {
-                cells[at] = Some(cell);
-            }
-        }
+        rows.place(row, &mut cells);
         for (column, cell) in columns.iter_mut().zip(&mut cells) {
             let text = match (cell.take(), &keys.decimal) {
                 (Some(cell @ Cell::Number(_)), Some(mark)) => cell.spelled().replace('.', mark),

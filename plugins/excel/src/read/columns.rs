@@ -8,9 +8,9 @@ use feedmill_plugin_api::arrow::select::zip::zip;
 use feedmill_plugin_api::arrow::{BooleanArray, StringArray, UInt64Array};
 use feedmill_plugin_api::prelude::*;
 
-use crate::Request;
+use super::Request;
+use super::table::Rows;
 use crate::cell::{self, Cell};
-use crate::table::Rows;
 
 /// For each row of a column, either its text or its value.
 #[derive(Default)]
@@ -63,18 +63,14 @@ fn sort(rows: &Rows, request: &Request, faults: &mut Vec<Fault>) -> Vec<Sorted> 
     let mut columns: Vec<Sorted> = request.columns.iter().map(|_| Sorted::default()).collect();
     let mut cells = vec![None; columns.len()];
     for (row, found) in rows.rows.iter().enumerate() {
-        for (place, cell) in &found.cells {
-            match rows.targets.get(*place) {
-                Some(&Some(at)) => cells[at] = Some(cell),
-                // Where all columns are to be read, a cell outside them must not be lost.
-                None if request.keys.columns.is_none() && !cell.is_blank() => {
-                    let error =
-                        Error::new("this cell is to the right of the table").value(cell.spelled());
-                    let error = error.help("name the columns to read in `columns`");
-                    faults.push(Fault { row, error });
-                }
-                _ => {}
-            }
+        // Where all columns are to be read, a cell outside them must not be lost.
+        if let Some(cell) = rows
+            .place(found, &mut cells)
+            .filter(|_| request.keys.columns.is_none())
+        {
+            let error = Error::new("this cell is to the right of the table").value(cell.spelled());
+            let error = error.help("name the columns to read in `columns`");
+            faults.push(Fault { row, error });
         }
         for (at, (column, cell)) in columns.iter_mut().zip(&mut cells).enumerate() {
             if let Err(error) = column.push(cell.take(), at, request) {
