@@ -495,3 +495,49 @@ fn a_union_with_distinct_has_one_order_on_any_number_of_threads() {
         assert_eq!(run(threads), alone, "{threads} threads");
     }
 }
+
+#[test]
+fn a_sample_and_its_rest_hold_each_row_once() {
+    let job = Job::new();
+    let numbers = |keys: &str, output: &str| -> Vec<u32> {
+        let (sample, from) = (
+            format!("sample | {keys}"),
+            format!("select | from = 'sample{output}' | columns = ['value']"),
+        );
+        let csv = printed(&job, &["range | end = 1000", &sample, &from]);
+        csv.lines().skip(1).map(|it| it.parse().unwrap()).collect()
+    };
+    for (keys, sizes) in [
+        ("rows = 10 | seed = 1", 10..=10),
+        ("percent = 30 | seed = 1", 250..=350),
+    ] {
+        let (picked, rest) = (numbers(keys, ""), numbers(keys, ".rest"));
+        assert!(sizes.contains(&picked.len()) && picked.is_sorted() && picked[9] > 9);
+        assert_eq!(picked.len() + rest.len(), 1000);
+        assert_eq!(
+            BTreeSet::from_iter(picked.into_iter().chain(rest)).len(),
+            1000
+        );
+    }
+    assert_eq!(numbers("rows = 2000", "").len(), 1000);
+    assert_ne!(numbers("rows = 20", ""), numbers("rows = 20", ""));
+}
+
+#[test]
+fn each_row_gets_the_content_of_the_file_that_it_names() {
+    let job = Job::new();
+    job.write("a.zip", b"\xff\xfeh\0i\0")
+        .write("list.csv", "n,f\n1,a.zip\n2,\n");
+    let read = |ty: &str| format!("read-file | file = 'f' | column = 'content {ty}'");
+    let list = "delimited | path = 'list.csv'";
+    assert_eq!(
+        printed(&job, &[list, &read("bytes")]),
+        "n,f,content\n1,a.zip,0xFFFE68006900\n2,,\n"
+    );
+    assert_eq!(
+        printed(&job, &[list, &read("text")]),
+        "n,f,content\n1,a.zip,hi\n2,,\n"
+    );
+    job.write("list.csv", "n,f\n1,gone.png\n");
+    job.fails(&flow(&[list, &read("bytes")]), &["line 2", "gone.png"]);
+}

@@ -15,7 +15,9 @@ mod memory;
 mod model;
 mod names;
 mod operand;
+mod read_file;
 mod reduce;
+mod sample;
 mod select;
 mod sort;
 mod spill;
@@ -32,6 +34,8 @@ pub fn plugins() -> Plugins {
         .stage::<filter::Filter>()
         .stage::<join::Join>()
         .stage::<lookup::Lookup>()
+        .stage::<read_file::ReadFile>()
+        .stage::<sample::Sample>()
         .stage::<select::Select>()
         .stage::<sort::Sort>()
         .stage::<split::Split>()
