@@ -1,5 +1,9 @@
 //! Imported data flows give the rows that the package would.
 
+mod databases;
+mod files;
+mod reshaping;
+
 use super::package::*;
 use super::{TRUSTED, run};
 use crate::job::Job;
@@ -32,6 +36,60 @@ fn runs(job: &Job, components: &[String], paths: &[(&str, &str)]) {
         ]),
     )
     .exits(0);
+}
+
+/// A connection of any kind. `data` holds its attributes.
+fn manager(name: &str, kind: &str, data: &str) -> String {
+    format!(
+        r#"<DTS:ConnectionManager DTS:ObjectName="{name}" DTS:CreationName="{kind}"><DTS:ObjectData><DTS:ConnectionManager {data}/></DTS:ObjectData></DTS:ConnectionManager>"#
+    )
+}
+
+/// A package of data flows that run one after the other, with `db` and one more connection.
+fn flows(connection: &str, flows: &[String]) -> String {
+    let named =
+        |(at, flow): (usize, &String)| flow.replace(r#""flow""#, &format!(r#""flow {at}""#));
+    let order = (1..flows.len())
+        .map(|at| constraint(&format!("flow {}", at - 1), &format!("flow {at}"), ""));
+    package(&[
+        list(
+            "DTS:ConnectionManagers",
+            &[database(TRUSTED), connection.into()],
+        ),
+        list(
+            "DTS:Executables",
+            &flows.iter().enumerate().map(named).collect::<Vec<_>>(),
+        ),
+        list("DTS:PrecedenceConstraints", &order.collect::<Vec<_>>()),
+    ])
+}
+
+/// A component whose input has its name. Its one output is `<name> out`.
+fn step(
+    name: &str,
+    class: &str,
+    connection: &str,
+    settings: &[(&str, &str)],
+    input: &[String],
+    output: &[String],
+) -> String {
+    let output = port("output", &format!("{name} out"), "", output);
+    component(
+        name,
+        class,
+        connection,
+        settings,
+        &[port("input", name, "", input)],
+        &[output],
+    )
+}
+
+/// With a `w.db` on which `sql` has run.
+fn prepared(sql: &str) -> Job {
+    let job = Job::new();
+    let database = rusqlite::Connection::open(job.path("w.db")).unwrap();
+    database.execute_batch(sql).unwrap();
+    job
 }
 
 #[test]

@@ -7,6 +7,8 @@ use crate::xml::Element;
 #[derive(Clone, Copy)]
 pub struct Locale {
     pub decimal_comma: bool,
+    /// A point stands between thousands, and not a space or a comma.
+    pub thousands_point: bool,
     /// For a date that does not start with its year. `None` where they all do.
     pub date_format: Option<&'static str>,
 }
@@ -37,6 +39,22 @@ impl Locale {
         };
         Some(Locale {
             decimal_comma,
+            thousands_point: decimal_comma
+                && matches!(
+                    id & 0x3FF,
+                    0x03 | 0x06
+                        ..=0x08
+                            | 0x0A
+                            | 0x10
+                            | 0x13
+                            | 0x16
+                            | 0x18
+                            | 0x1A
+                            | 0x1F
+                            | 0x21
+                            | 0x24
+                            | 0x2A
+                ),
             date_format,
         })
     }

@@ -1,16 +1,39 @@
 //! Components that compute columns, and what becomes of a row for which that fails.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::Flow;
 use super::component::{Component, Disposition, columns, lineage, pointer};
 use super::stream::Stream;
 use crate::Done;
-use crate::document::{Table, Value};
 use crate::expression::{Token, operand, tokens};
+use crate::locale::Locale;
 use crate::types::{Family, Type};
 use crate::xml::Element;
 
 /// A column of the component, and its expression.
 type Computed<'a> = (&'a Element, String);
+
+/// The end of an expression so far, if that is a cast to a date or to a number with a fraction.
+static OPEN_CAST: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"\(\s*DT_(?:(DBDATE|DATE|DBTIMESTAMP2?)|R4|R8|CY|NUMERIC|DECIMAL)[\d\s,]*\)\s*$";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// Text as what a cast to a date, or else to a number, reads as SSIS does in `locale`.
+fn localized(text: &str, is_date: bool, locale: Locale) -> String {
+    match locale.date_format {
+        Some(format) if is_date => {
+            format!(r#"COALESCE(TRY(TO_TIMESTAMP({text}, "{format}")), (DT_DBTIMESTAMP){text})"#)
+        }
+        None if is_date => text.into(),
+        _ if locale.thousands_point => format!(r#"REPLACE(REPLACE({text}, ".", ""), ",", ".")"#),
+        _ if locale.decimal_comma => format!(r#"REPLACE({text}, ",", ".")"#),
+        _ => format!(r#"REPLACE({text}, ",", "")"#),
+    }
+}
 
 /// `value`, or NULL where it fails and the column says to ignore that.
 pub fn tolerant(value: String, column: &Element) -> String {
@@ -27,16 +50,39 @@ pub fn tolerant(value: String, column: &Element) -> String {
     }
 }
 
-fn redirects(column: &Element) -> bool {
+pub fn redirects(column: &Element) -> bool {
     let truncates = Type::of(column).family == Family::Text;
     Disposition::on_error(column) == Disposition::Redirect
         || (truncates && Disposition::on_truncation(column) == Disposition::Redirect)
 }
 
 impl<'a> Flow<'a, '_> {
+    /// `text`, with its casts of a text column made to read that by the package's locale.
+    fn with_locale(&self, it: Component, text: &str) -> Done<String> {
+        let mut out = String::new();
+        for token in tokens(text) {
+            let lineage = match token {
+                Token::Column(lineage) => lineage,
+                Token::Text(text) | Token::Variable(text, _) | Token::Other(text) => {
+                    out += text;
+                    continue;
+                }
+            };
+            let column = format!("#{{{lineage}}}");
+            let cast = OPEN_CAST.captures(&out[out.rfind('(').unwrap_or(0)..]);
+            out += &match cast.map(|cast| cast.get(1).is_some()) {
+                Some(is_date) if self.ty(lineage).family == Family::Text => {
+                    localized(&column, is_date, self.package.locale(it.0)?)
+                }
+                _ => column,
+            };
+        }
+        Ok(out)
+    }
+
     /// The expression that an output or a column has.
-    pub fn expression(&mut self, owner: &Element, stream: &Stream) -> Done<String> {
-        let text = owner.property("Expression");
+    pub fn expression(&mut self, it: Component, owner: &Element, stream: &Stream) -> Done<String> {
+        let text = &self.with_locale(it, owner.property("Expression"))?;
         let mut terms = std::collections::HashMap::new();
         for token in tokens(text) {
             if let Token::Column(lineage) = token {
@@ -57,25 +103,31 @@ impl<'a> Flow<'a, '_> {
         column: &Element,
     ) -> Done<String> {
         let to = Type::of(column);
-        let cast = |value: &str| format!("({}){value}", to.cast);
-        Ok(match (from.family, to.family) {
-            (Family::Text, Family::Text)
-                if to.length > 0 && Disposition::on_truncation(column) == Disposition::Ignore =>
+        let (cuts, locale) = (
+            Disposition::on_truncation(column) == Disposition::Ignore,
+            self.package.locale(it.0),
+        );
+        let value = match (from.family, to.family) {
+            (Family::Text, Family::Fraction | Family::Date | Family::Timestamp) => {
+                localized(value, to.is_dated(), locale?)
+            }
+            // `1,234` must not pass for a bad value.
+            (Family::Text, Family::Integer)
+                if Disposition::on_error(column) != Disposition::Fail =>
             {
-                format!("LEFT({value}, {})", to.length)
+                localized(value, false, locale?)
             }
-            (Family::Text, Family::Fraction) if self.package.locale(it.0)?.decimal_comma => {
-                cast(&format!(r#"REPLACE({value}, ",", ".")"#))
+            (Family::Fraction, Family::Text) if locale?.decimal_comma => {
+                format!(r#"REPLACE((DT_NTEXT){value}, ".", ",")"#)
             }
-            (Family::Text, Family::Fraction) => cast(&format!(r#"REPLACE({value}, ",", "")"#)),
-            (Family::Text, Family::Date | Family::Timestamp)
-                if let Some(date) = self.package.locale(it.0)?.date_format =>
-            {
-                cast(&format!(
-                    r#"COALESCE(TRY(TO_TIMESTAMP({value}, "{date}")), (DT_DBTIMESTAMP){value})"#
-                ))
+            (family, Family::Text) if cuts && family != Family::Text => {
+                format!("(DT_NTEXT){value}")
             }
-            _ => cast(value),
+            _ => value.to_owned(),
+        };
+        Ok(match cuts && to.length > 0 {
+            true => format!("LEFT({value}, {})", to.length),
+            false => format!("({}){value}", to.cast),
         })
     }
 
@@ -86,7 +138,10 @@ impl<'a> Flow<'a, '_> {
             .filter(|it| !it.property("Expression").is_empty());
         let mut computed = Vec::new();
         for column in columns(it.output()).iter().chain(replaced) {
-            let (mut value, ty) = (self.expression(column, &stream)?, self.ty(lineage(column)));
+            let (mut value, ty) = (
+                self.expression(it, column, &stream)?,
+                self.ty(lineage(column)),
+            );
             let atom = operand(&value) == value;
             let gives_text = [
                 "TRIM(",
@@ -120,7 +175,7 @@ impl<'a> Flow<'a, '_> {
                 && value.contains("(DT_")
                 && (redirects(column) || Disposition::on_error(column) == Disposition::Ignore)
             {
-                self.package.note("A cast in an expression does not know the package's locale, so it fails on `1,5` and on `3/4/2024`. TO_DATE takes a format.");
+                self.package.note("A cast of computed text does not know the package's locale, so it fails on `1,5` and on `3/4/2024`. TO_DATE takes a format.");
             }
             computed.push((column, value));
         }
@@ -241,23 +296,5 @@ impl<'a> Flow<'a, '_> {
         let result = self.derive(it.name(), &result, values);
         self.give(it.output(), result);
         Ok(())
-    }
-
-    /// Sends the rows that meet one of `failures` to the error output, and gives the others.
-    pub fn set_errors_aside(
-        &mut self,
-        it: Component<'a>,
-        stream: Stream,
-        failures: Vec<String>,
-    ) -> Stream {
-        if failures.is_empty() {
-            return stream;
-        }
-        let split = Table::using("split")
-            .with("cases", Value::pairs([("bad", failures.join(" || "))]))
-            .with("default", "good");
-        let name = self.stage(&format!("{} check", it.name()), split, &stream);
-        self.give_errors(it, it.error_output(), stream.at(format!("{name}.bad")));
-        stream.at(format!("{name}.good"))
     }
 }

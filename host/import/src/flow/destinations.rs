@@ -2,23 +2,32 @@
 
 use super::Flow;
 use super::component::{Component, Disposition, columns, external, lineage};
+use super::errors::no_rows;
+use super::stream::Stream;
 use crate::Done;
-use crate::document::{Table, plain};
+use crate::document::{Table, Value, plain};
 use crate::expression::{lone_variable, template};
 use crate::sql::{Source, Target, names};
 use crate::types::{Column, Family, Type};
 
+/// From a column, as an expression names it, and its type.
+type Spell<'s> = dyn FnMut(&Flow, &str, &Type) -> Done<Option<String>> + 's;
+
 impl<'a> Flow<'a, '_> {
-    fn doubt_refusals(&mut self, it: Component) {
-        if Disposition::on_error(it.input()) != Disposition::Fail {
-            self.doubts.push("set bad rows aside before this stage, since a row that the database refuses fails the run".into());
+    /// Sends on the rows that the database refuses in the stage `name`, which reads `input`.
+    fn refusals(&mut self, it: Component<'a>, name: &str, input: &Stream) -> Stream {
+        let mut refused = input.at(format!("{name}.refused"));
+        refused.add("", "refusal");
+        if Disposition::on_error(it.input()) == Disposition::Redirect {
+            self.redirect(it, it.error_output(), refused.clone());
         }
+        refused
     }
 
     pub fn table(&mut self, it: Component<'a>) -> Done<()> {
-        self.doubt_refusals(it);
         let (connection, target) = (self.database(it)?, self.package.target);
-        let (input, mut stream) = (it.input(), self.input(it.input())?);
+        let (input, rows) = (it.input(), self.input(it.input())?);
+        let mut stream = rows.clone();
         let source = match it.property("AccessMode") {
             "1" | "4" => Source::variable(it.property("OpenRowsetVariable")),
             "2" => return Err("name the table that this loads, in place of a query".into()),
@@ -98,21 +107,46 @@ impl<'a> Flow<'a, '_> {
                 plain(&table)
             }
         };
-        self.package.note("A load does what INSERT would: it checks constraints, fires triggers, and keeps NULLs and given identities. A value that would be rounded or cut is an error.");
-        let stream = self.derive(&format!("{} types", it.name()), &stream, values);
-        let stream = self.select(it.name(), &stream, &pairs);
-        self.stage(
-            it.name(),
-            Table::using("table")
-                .with("connection", connection)
-                .with("table", table),
-            &stream,
-        );
+        self.package.note("A load checks constraints and fires triggers, as INSERT would. A value that would be rounded or cut is an error.");
+        let mut load = Table::using("table")
+            .with("connection", connection)
+            .with("table", table);
+        let bulk = match it.property("AccessMode") {
+            "3" | "4" => Some("FastLoad"),
+            _ => (it.kind() == "sqlserverdestination").then_some("BulkInsert"),
+        };
+        for (key, property) in [
+            ("keep_nulls", "KeepNulls"),
+            ("keep_identity", "KeepIdentity"),
+        ] {
+            let drops = bulk.is_some_and(|bulk| !it.is(&format!("{bulk}{property}")));
+            let matters = target != Target::Sqlite || key == "keep_nulls";
+            load = load.with_some(key, (drops && matters).then_some(false));
+        }
+        if Disposition::on_error(input) == Disposition::Fail {
+            let stream = self.derive(&format!("{} types", it.name()), &stream, values);
+            let stream = self.select(it.name(), &stream, &pairs);
+            self.stage(it.name(), load, &stream);
+            return Ok(());
+        }
+        if bulk.is_some() {
+            self.package.note("A row that a table refuses is set aside alone, where a fast load sets its whole batch aside.");
+        }
+        // The stage gets whole rows, since those that are refused go on with all their columns.
+        let value = |held: &String| match values.iter().find(|it| it.0 == *held) {
+            Some((_, cast)) => cast.clone(),
+            None => self.term(held),
+        };
+        let written = Value::pairs(pairs.iter().map(|(held, name)| (name, value(held))));
+        let name = self.stage(it.name(), load.with("columns", written), &rows);
+        let refused = self.refusals(it, &name, &rows);
+        if Disposition::on_error(input) == Disposition::Ignore {
+            self.stage(&format!("{name} dropped"), no_rows(), &refused);
+        }
         Ok(())
     }
 
     pub fn command(&mut self, it: Component<'a>) -> Done<()> {
-        self.doubt_refusals(it);
         let (input, stream) = (it.input(), self.input(it.input())?);
         let mut parameters = Vec::new();
         for parameter in input.list("externalMetadataColumns") {
@@ -142,15 +176,52 @@ impl<'a> Flow<'a, '_> {
         }
         let (connection, source) = (self.database(it)?, self.source(it, "SqlCommand"));
         let (key, sql) = self.package.statement(source, &parameters)?;
-        let stream = self.pass(
-            it.name(),
-            Table::using("sql")
-                .with("connection", connection)
-                .with(key, sql),
-            &stream,
-        );
-        self.give(it.output(), stream);
+        let command = Table::using("sql")
+            .with("connection", connection)
+            .with(key, sql);
+        let mut done = self.pass(it.name(), command, &stream);
+        let refused = self.refusals(it, &done.from[0], &stream);
+        if Disposition::on_error(input) == Disposition::Ignore {
+            let same: Vec<_> = stream
+                .known()
+                .map(|name| (name.clone(), name.clone()))
+                .collect();
+            let failed = self.select(&format!("{} failed", it.name()), &refused, &same);
+            done.from = [self.select(it.name(), &done, &same).from, failed.from].concat();
+            done.names
+                .retain(|name| same.iter().any(|it| it.0 == *name));
+        }
+        self.give(it.output(), done);
         Ok(())
+    }
+
+    /// The rows of a destination with just the columns `names` of its file, which are NULL where
+    /// it maps none. `spell` may give an expression in place of a column's own value.
+    pub fn laid_out(
+        &mut self,
+        it: Component<'a>,
+        names: &[&str],
+        spell: &mut Spell,
+    ) -> Done<Stream> {
+        let (input, mut stream) = (it.input(), self.input(it.input())?);
+        let (mut values, mut pairs) = (Vec::new(), Vec::new());
+        for &name in names {
+            let column = columns(input)
+                .iter()
+                .find(|it| external(input, it).get("name") == name);
+            let (held, value) = match column {
+                None => (stream.add("", name), Some("NULL(DT_WSTR,1)".to_owned())),
+                Some(column) => {
+                    let held = stream.name(lineage(column))?;
+                    let value = spell(self, &self.term(&held), &self.ty(lineage(column)))?;
+                    (held, value)
+                }
+            };
+            values.extend(value.map(|value| (held.clone(), value)));
+            pairs.push((held, name.to_owned()));
+        }
+        let stream = self.derive(&format!("{} text", it.name()), &stream, values);
+        Ok(self.select(it.name(), &stream, &pairs))
     }
 
     pub fn recordset(&mut self, it: Component<'a>) -> Done<()> {

@@ -1,12 +1,15 @@
 //! Slowly Changing Dimension. It only sorts rows by what has changed, and the components that its
 //! wizard puts after it do the writing, so it becomes a `lookup` and a `split`.
 
+use super::Flow;
 use super::component::{Component, columns, external, lineage};
-use super::stream::picked;
-use super::{Flow, no_rows};
+use super::errors::no_rows;
+use super::lookup::with_added;
 use crate::Done;
 use crate::document::{Table, Value, plain};
-use crate::sql::Source;
+use crate::expression::template;
+use crate::sql::{Source, Target};
+use crate::types::{Family, Type, bracketed};
 
 const KEY: &str = "1";
 const CHANGING: &str = "2";
@@ -34,16 +37,20 @@ impl<'a> Flow<'a, '_> {
         }
         let (mut matched, mut on, mut add, mut changes) =
             (input.clone(), Vec::new(), Vec::new(), Vec::new());
+        let mut has_text_key = false;
         for column in columns(port) {
             let (name, outer) = (
                 input.name(lineage(column))?,
                 external(port, column).get("name"),
             );
             match column.property("ColumnType") {
-                KEY => on.push((name, plain(outer))),
+                KEY => {
+                    has_text_key |= self.ty(lineage(column)).family == Family::Text;
+                    on.push((name, outer));
+                }
                 kind @ (CHANGING | HISTORICAL | FIXED) => {
                     let stored = matched.add("", &format!("stored {outer}"));
-                    add.push(picked(outer, &stored));
+                    add.push((outer, Type::of(external(port, column)), stored.clone()));
                     let (a, b) = (self.term(&name), self.term(&stored));
                     changes.push((
                         kind,
@@ -53,20 +60,31 @@ impl<'a> Flow<'a, '_> {
                 _ => {}
             }
         }
-        let mut sql = it.property("SqlCommand").to_owned();
-        if !it.property("CurrentRowWhere").is_empty() {
-            sql += &format!(" WHERE {}", it.property("CurrentRowWhere"));
-        }
-        let (connection, (key, sql)) = (
-            self.database(it)?,
-            self.package.statement(Source::Text(sql), &[])?,
+        // SQL Server compares text keys by its collation, which mostly overlooks case.
+        let asks_each = has_text_key && self.package.target == Target::SqlServer;
+        let current = Some(it.property("CurrentRowWhere")).filter(|it| !it.is_empty());
+        let (mut conditions, mut parameters) = (
+            Vec::from_iter(current.map(|it| format!("({it})"))),
+            Vec::new(),
         );
-        self.package.note("A dimension is read once and compared exactly, so a key may come only once in a load, and case and trailing spaces count.");
-        let lookup = Table::using("lookup")
+        for (name, outer) in on.iter().filter(|_| asks_each) {
+            conditions.push(format!("{} = ?", bracketed(outer)));
+            parameters.push((String::new(), template(&self.term(name))));
+        }
+        let mut sql = it.property("SqlCommand").to_owned();
+        if !conditions.is_empty() {
+            sql += &format!(" WHERE {}", conditions.join(" AND "));
+        }
+        let connection = self.database(it)?;
+        let (key, sql) = self.package.statement(Source::Text(sql), &parameters)?;
+        self.package.note("A dimension does not see the rows that its own flow writes, so a key may come only once in a load. Attributes are compared exactly.");
+        let on =
+            (!asks_each).then(|| Value::pairs(on.iter().map(|(name, outer)| (name, plain(outer)))));
+        let lookup = Table::using(if asks_each { "sql-lookup" } else { "lookup" })
             .with("connection", connection)
             .with(key, sql)
-            .with("on", Value::pairs(on));
-        let name = self.stage(it.name(), lookup.with("add", Value::list(add)), &input);
+            .with_some("on", on);
+        let name = self.stage(it.name(), with_added(lookup, &add), &input);
         let (missed, matched) = (
             input.at(format!("{name}.no_match")),
             matched.at(name.clone()),

@@ -1,58 +1,38 @@
-//! Lookup, and the Cache transform that fills its reference.
+//! Lookup.
 
+use super::Flow;
 use super::component::{Component, Disposition, columns, lineage};
-use super::stream::picked;
-use super::{Flow, no_rows};
+use super::stream::{Stream, picked};
 use crate::Done;
 use crate::document::{Table, Value, plain};
-use crate::expression::{reference, template};
-use crate::types::Family;
+use crate::expression::{Token, reference, template, tokens};
+use crate::types::{Family, Type, declared, spelled};
 use crate::variables::OBJECT;
+use crate::xml::Element;
+
+/// A column of the reference, its type, and its name among the rows' columns.
+pub type Added<'a> = (&'a str, Type, String);
+
+/// The key `add` of a `lookup`, or of a `sql-lookup`, which is told the types.
+pub fn with_added(lookup: Table, added: &[Added]) -> Table {
+    let is_typed = lookup.text("use") == Some("sql-lookup");
+    let spell = |(source, ty, name): &Added| match is_typed {
+        true if source == name => declared(source, &ty.column),
+        true => declared(source, &format!("{} as {}", ty.column, spelled(name))),
+        false => picked(source, name),
+    };
+    lookup.with_some(
+        "add",
+        (!added.is_empty()).then(|| Value::list(added.iter().map(spell))),
+    )
+}
 
 impl<'a> Flow<'a, '_> {
-    pub fn cache(&mut self, it: Component<'a>) -> Done<()> {
-        let manager = self.package.manager(it.connection())?;
-        if manager.data().is("UseFile") || it.is("TreatDuplicateKeysAsError") {
-            return Err("do without this cache's file, or its check for repeated keys".into());
-        }
-        let (id, stream) = (
-            self.package.variables.cache(manager)?,
-            self.input(it.input())?,
-        );
-        let cached = columns(it.input())
-            .iter()
-            .filter(|it| !it.property("CacheColumnName").is_empty());
-        let pairs = cached.map(|it| {
-            Ok((
-                stream.name(lineage(it))?,
-                it.property("CacheColumnName").to_owned(),
-            ))
-        });
-        let selected = self.select(it.name(), &stream, &pairs.collect::<Done<Vec<_>>>()?);
-        self.package.variables.usage.written.push(id);
-        self.stage(
-            it.name(),
-            Table::using("collect").with("into", &self.package.variables.all[id].name),
-            &selected,
-        );
-        self.give(it.output(), stream);
-        Ok(())
-    }
-
     /// The keys that give a lookup its reference.
     fn reference(&mut self, it: Component<'a>) -> Done<Table> {
         let lookup = Table::using("lookup");
         if it.property("ConnectionType") == "1" {
-            let id = self
-                .package
-                .variables
-                .cache(self.package.manager(it.connection())?)?;
-            return match self.package.variables.usage.written.contains(&id) {
-                true => Ok(lookup.with("in", template(&self.package.read_id(id)?))),
-                false => {
-                    Err("fill this lookup's cache by an earlier task of the same pipeline".into())
-                }
-            };
+            return Ok(lookup.with("in", self.cached(it)?));
         }
         let (connection, source) = (self.database(it)?, self.source(it, "SqlCommand"));
         let (key, sql) = self.package.statement(source, &[])?;
@@ -73,50 +53,86 @@ impl<'a> Flow<'a, '_> {
         Ok(lookup.with("in", template(&reference(name))))
     }
 
+    /// Whether only the database can tell what matches: with no full cache it compares text by
+    /// its collation, and the query for one row may have been changed.
+    fn needs_database(&self, it: Component, keys: &[&Element]) -> bool {
+        let words = |sql: &str| sql.split_whitespace().collect::<String>().to_lowercase();
+        let equal =
+            |key: &&Element| format!("[refTable].[{}] = ?", key.property("JoinToReferenceColumn"));
+        let conditions = keys.iter().map(equal).collect::<Vec<_>>().join(" and ");
+        let usual = format!(
+            "select * from ({}) [refTable] where {conditions}",
+            it.property("SqlCommand")
+        );
+        let has_expression = self
+            .task
+            .expression(&format!("[{}].[SqlCommandParam]", it.name()))
+            .is_some();
+        has_expression
+            || words(it.property("SqlCommandParam")) != words(&usual)
+            || keys
+                .iter()
+                .any(|it| self.ty(lineage(it)).family == Family::Text)
+    }
+
+    fn query_for_each_row(&mut self, it: Component<'a>, input: &Stream) -> Done<Table> {
+        let mut parameters = Vec::new();
+        for token in tokens(it.property("ParameterMap")) {
+            if let Token::Column(lineage) = token {
+                parameters.push((String::new(), template(&self.term(&input.name(lineage)?))));
+            }
+        }
+        let (connection, source) = (self.database(it)?, self.source(it, "SqlCommandParam"));
+        let (key, sql) = self.package.statement(source, &parameters)?;
+        let lookup = Table::using("sql-lookup")
+            .with("connection", connection)
+            .with(key, sql);
+        Ok(lookup.with_some("cache", (it.property("CacheType") == "2").then_some(false)))
+    }
+
     pub fn lookup(&mut self, it: Component<'a>) -> Done<()> {
         let input = self.input(it.input())?;
         let keys: Vec<_> = columns(it.input())
             .iter()
             .filter(|it| !it.property("JoinToReferenceColumn").is_empty())
             .collect();
-        // With no full cache the database compares each key, as the query for one row says.
-        let full = matches!(it.property("CacheType"), "" | "0");
-        if !full {
-            let has_text = keys
-                .iter()
-                .any(|it| self.ty(lineage(it)).family == Family::Text);
-            let condition = it
-                .property("SqlCommandParam")
-                .rsplit("[refTable]\nwhere")
-                .next()
-                .unwrap_or("");
-            if has_text
-                || condition.contains(['<', '>'])
-                || condition.to_lowercase().contains("between")
-                || condition.matches('?').count() != keys.len()
-            {
-                self.doubts.push("see that an exact match is right here, since with no full cache SSIS has the database compare the keys".into());
+        let is_full = matches!(it.property("CacheType"), "" | "0");
+        let lookup = if !is_full && self.needs_database(it, &keys) {
+            self.query_for_each_row(it, &input)?
+        } else {
+            if !is_full {
+                self.package.note("A lookup reads its reference once, and does not see the rows that its own flow adds.");
             }
-            self.package.note("A lookup reads its reference once, and does not see the rows that its own flow adds.");
-        }
-        let on = keys.iter().map(|it| {
-            Ok((
-                input.name(lineage(it))?,
-                plain(it.property("JoinToReferenceColumn")),
-            ))
-        });
-        let on = on.collect::<Done<Vec<_>>>()?;
-        if (1..on.len()).any(|at| on[..at].iter().any(|it| it.0 == on[at].0)) {
-            return Err("copy a column that this lookup matches twice".into());
-        }
-        let (mut matched, mut add) = (input.clone(), Vec::new());
+            let pair = |it: &&Element| {
+                Ok((
+                    input.name(lineage(it))?,
+                    plain(it.property("JoinToReferenceColumn")),
+                ))
+            };
+            let on = keys.iter().map(pair).collect::<Done<Vec<_>>>()?;
+            if (1..on.len()).any(|at| on[..at].iter().any(|it| it.0 == on[at].0)) {
+                return Err("copy a column that this lookup matches twice".into());
+            }
+            self.reference(it)?
+                .with("on", Value::pairs(on))
+                .with_some(
+                    "duplicates",
+                    (!it.is("TreatDuplicateKeysAsError")).then_some("first"),
+                )
+                .with_some("match_null", is_full.then_some(true))
+        };
+        let (mut matched, mut added) = (input.clone(), Vec::new());
         for column in columns(it.input()).iter().chain(columns(it.output())) {
             let source = column.property("CopyFromReferenceColumn");
             if !source.is_empty() {
                 let wanted = input
                     .name(lineage(column))
                     .unwrap_or(column.get("name").into());
-                add.push(picked(source, &matched.add(lineage(column), &wanted)));
+                added.push((
+                    source,
+                    self.ty(lineage(column)),
+                    matched.add(lineage(column), &wanted),
+                ));
             }
         }
         let misses = match (
@@ -128,24 +144,11 @@ impl<'a> Flow<'a, '_> {
             _ => None,
         };
         let ignores = misses.is_none() && Disposition::on_error(it.output()) == Disposition::Ignore;
-        let lookup = self
-            .reference(it)?
-            .with("on", Value::pairs(on))
-            .with_some("add", (!add.is_empty()).then(|| Value::list(add)));
-        let lookup = lookup
-            .with_some("missing", ignores.then_some("null"))
-            .with("duplicates", "first");
-        let name = self.stage(
-            it.name(),
-            lookup.with_some("match_null", full.then_some(true)),
-            &input,
-        );
+        let lookup = with_added(lookup, &added).with_some("missing", ignores.then_some("null"));
+        let name = self.stage(it.name(), lookup, &input);
         self.give(it.output(), matched.at(name.clone()));
-        let missed = input.at(format!("{name}.no_match"));
-        match misses {
-            Some(output) if self.is_read(output) => self.give_errors(it, output, missed),
-            Some(_) => drop(self.stage(&format!("{name} dropped"), no_rows(), &missed)),
-            None => {}
+        if let Some(output) = misses {
+            self.redirect(it, output, input.at(format!("{name}.no_match")));
         }
         Ok(())
     }

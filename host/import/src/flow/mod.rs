@@ -1,12 +1,17 @@
 //! A Data Flow task: its components, each after those that feed it, as stages.
 
+mod cache;
 mod component;
 mod computed;
 mod destinations;
 mod dimension;
+mod errors;
+mod excel;
+mod files;
 mod flat_file;
 mod join;
 mod lookup;
+mod pivot;
 mod reshape;
 mod routing;
 mod script;
@@ -20,10 +25,9 @@ use self::stream::{Stream, picked};
 use crate::Done;
 use crate::convert::Converter;
 use crate::document::{Table, Value, unique};
-use crate::expression::{only_expressions_on, reference};
+use crate::expression::only_expressions_on;
 use crate::sql::Source;
 use crate::types::{Type, bracketed, spelled};
-use crate::variables::INTEGER;
 use crate::xml::Element;
 
 struct Flow<'a, 'c> {
@@ -153,6 +157,10 @@ impl<'a> Flow<'a, '_> {
             | "odbcdestination"
             | "sqlserverdestination" => self.table(it),
             "flatfiledestination" => self.flat_file_destination(it),
+            "exceldestination" => self.excel_destination(it),
+            "rawsource" | "rawfilesource" => self.raw_source(it),
+            "rawdestination" | "rawfiledestination" => self.raw_destination(it),
+            "inserter" | "importcolumn" => self.import_column(it),
             "recordsetdestination" => self.recordset(it),
             "oledbcommand" => self.command(it),
             "derivedcolumn" => self.derived_column(it),
@@ -162,10 +170,14 @@ impl<'a> Flow<'a, '_> {
             "lineage" | "audit" => self.audit(it),
             "conditionalsplit" => self.conditional_split(it),
             "multicast" => self.multicast(it),
+            "bdd" | "balanceddatadistributor" => self.distributor(it),
+            "pctsampling" | "percentagesampling" => self.sample(it, "percent"),
+            "rowsampling" => self.sample(it, "rows"),
             "rowcount" => self.row_count(it),
             "unionall" | "merge" => self.union(it),
             "sort" => self.sort(it),
             "aggregate" => self.aggregate(it),
+            "pivot" => self.pivot(it),
             "unpivot" => self.unpivot(it),
             "lookup" => self.lookup(it),
             "cache" | "cachetransform" => self.cache(it),
@@ -179,33 +191,6 @@ impl<'a> Flow<'a, '_> {
             other => Err(format!(
                 "replace this component ({other}), which feedmill has no stage for"
             )),
-        }
-    }
-
-    /// An output that no row can take still has to give the stages after it their columns.
-    fn unused_outputs(&mut self, component: Component<'a>) {
-        for output in component.0.list("outputs") {
-            if self.is_read(output) && !self.streams.contains_key(output.get("refId")) {
-                let synchronous = !output.get("synchronousInputId").is_empty();
-                let rows = match synchronous {
-                    true => self.input(component.input()).ok(),
-                    false => self.streams.get(component.output().get("refId")).cloned(),
-                };
-                let mut none = self.pass(
-                    &format!("{} {}", component.name(), output.get("name")),
-                    no_rows(),
-                    &rows.unwrap_or_default(),
-                );
-                // A source's error output has copies of its columns, under their names.
-                for column in columns(output)
-                    .iter()
-                    .filter(|it| it.get("specialFlags").is_empty())
-                {
-                    none.by_lineage
-                        .insert(lineage(column).into(), column.get("name").into());
-                }
-                self.give_errors(component, output, none);
-            }
         }
     }
 
@@ -264,32 +249,6 @@ impl<'a> Flow<'a, '_> {
         self.streams.insert(output.get("refId"), stream);
     }
 
-    /// Gives an error output its rows, with the two columns that SSIS adds to them.
-    fn give_errors(&mut self, component: Component<'a>, output: &'a Element, mut stream: Stream) {
-        if !self.is_read(output) {
-            return;
-        }
-        let special = columns(output)
-            .iter()
-            .filter(|it| !it.get("specialFlags").is_empty());
-        let code = |it: &Element| {
-            if it.get("specialFlags") == "1" {
-                "-1"
-            } else {
-                "0"
-            }
-        };
-        let codes: Vec<_> = special
-            .map(|it| (stream.add(lineage(it), it.get("name")), code(it)))
-            .collect();
-        if !codes.is_empty() {
-            self.package.note("feedmill has no error numbers: on an error output, ErrorCode is -1 and ErrorColumn 0.");
-            let derive = Table::using("derive").with("columns", Value::pairs(codes));
-            stream = self.pass(&format!("{} errors", component.name()), derive, &stream);
-        }
-        self.give(output, stream);
-    }
-
     /// Adds a stage that reads `input`, and gives its name.
     fn stage(&mut self, wanted: &str, mut stage: Table, input: &Stream) -> String {
         let name = unique(&wanted.replace('.', " "), |name| {
@@ -345,16 +304,6 @@ impl<'a> Flow<'a, '_> {
         }
     }
 
-    /// Fails the run if `rows` has any.
-    fn forbid(&mut self, name: &str, rows: &Stream, message: &str) {
-        let id = self.package.variables.invent(name, INTEGER);
-        let count = self.package.variables.all[id].name.clone();
-        self.stage(name, Table::using("count").with("into", &count), rows);
-        let assert = Table::using("assert").with("that", format!("{} == 0", reference(&count)));
-        self.after
-            .push(assert.with("message", crate::document::plain(message)));
-    }
-
     /// A column as an expression names it.
     fn term(&self, name: &str) -> String {
         let lower = name.to_lowercase();
@@ -404,9 +353,4 @@ impl<'a> Flow<'a, '_> {
         let manager = self.package.manager(component.connection())?;
         self.package.database(manager)
     }
-}
-
-/// A stage that reads an output, and so lets it have rows, but keeps none.
-fn no_rows() -> Table {
-    Table::using("filter").with("where", "FALSE")
 }

@@ -1,12 +1,12 @@
-//! Sort, Aggregate and Unpivot.
+//! Sort and Aggregate.
 
 use super::Flow;
 use super::component::{Component, columns, lineage, pointer};
-use super::stream::{Stream, picked};
+use super::stream::Stream;
 use crate::Done;
-use crate::document::{Table, Value, plain};
-use crate::types::{Family, Type, bracketed};
-use crate::xml::{Element, is_true};
+use crate::document::{Table, Value};
+use crate::types::{Family, Type};
+use crate::xml::Element;
 
 pub const COMPARISON: &str = "compare text as this component's options say";
 
@@ -26,10 +26,11 @@ impl<'a> Flow<'a, '_> {
             let is_text = self.ty(lineage(column)).family == Family::Text;
             if is_text {
                 self.package
-                    .note("Text sorts by code point, so Z comes before a.");
+                    .note("Text sorts as in an English dictionary, whatever the package's locale.");
             }
             let term = match flags {
-                "1" if is_text => format!("LOWER({term})"),
+                "1" if is_text => format!("SORTKEY(LOWER({term}))"),
+                "" | "0" if is_text => format!("SORTKEY({term})"),
                 "" | "0" | "1" => term,
                 _ => return Err(COMPARISON.into()),
             };
@@ -133,55 +134,6 @@ impl<'a> Flow<'a, '_> {
             stream = self.derive(&format!("{} types", it.name()), &stream, cut);
             self.give(output, stream);
         }
-        Ok(())
-    }
-
-    pub fn unpivot(&mut self, it: Component<'a>) -> Done<()> {
-        let (input, mut stream) = (self.input(it.input())?, Stream::default());
-        let mut names = input.clone();
-        let (mut label, mut values) = (None, Vec::new());
-        for column in columns(it.output()) {
-            let sources = columns(it.input())
-                .iter()
-                .filter(|it| pointer(it, "DestinationColumn") == lineage(column));
-            let (passed, turned): (Vec<_>, Vec<_>) =
-                sources.partition(|it| it.property("PivotKeyValue").is_empty());
-            let name = match passed.first() {
-                Some(source) => input.name(lineage(source))?,
-                None => names.add("", column.get("name")),
-            };
-            if is_true(column.property("PivotKey")) {
-                label = Some((name.clone(), Type::of(column)));
-            } else if !turned.is_empty() {
-                let labelled = |it: &&Element| {
-                    let (name, label) = (input.name(lineage(it))?, it.property("PivotKeyValue"));
-                    Ok(if name == label {
-                        picked(&name, label)
-                    } else {
-                        plain(&format!("{} as {}", bracketed(&name), bracketed(label)))
-                    })
-                };
-                values.push((
-                    name.clone(),
-                    Value::list(turned.iter().map(labelled).collect::<Done<Vec<_>>>()?),
-                ));
-            }
-            stream.by_lineage.insert(lineage(column).into(), name);
-        }
-        let (label, ty) = label.ok_or("name the column for this unpivot's labels")?;
-        let unpivot = Table::using("unpivot")
-            .with("label", plain(&label))
-            .with("columns", Value::pairs(values));
-        stream.names = names.names;
-        stream = stream.at(self.stage(it.name(), unpivot, &input));
-        let typed = (ty.family != Family::Text)
-            .then(|| (label.clone(), format!("({}){}", ty.cast, self.term(&label))));
-        stream = self.derive(
-            &format!("{} types", it.name()),
-            &stream,
-            typed.into_iter().collect(),
-        );
-        self.give(it.output(), stream);
         Ok(())
     }
 }

@@ -5,6 +5,8 @@ use super::component::{Component, Disposition, columns, lineage, pointer};
 use super::stream::Stream;
 use crate::Done;
 use crate::document::{Table, Value};
+use crate::expression::template;
+use crate::sql::Source;
 use crate::types::Type;
 use crate::xml::is_true;
 
@@ -16,6 +18,46 @@ impl<'a> Flow<'a, '_> {
         Ok(())
     }
 
+    /// The Balanced Data Distributor, whose rows may take any output, and here all take one.
+    pub fn distributor(&mut self, it: Component<'a>) -> Done<()> {
+        let stream = self.input(it.input())?;
+        self.package
+            .note("All rows of a Balanced Data Distributor take its first output.");
+        if let Some(first) = it.outputs().find(|it| self.is_read(it)) {
+            self.give(first, stream);
+        }
+        Ok(())
+    }
+
+    /// `size` is the key for how many rows are picked.
+    pub fn sample(&mut self, it: Component<'a>, size: &str) -> Done<()> {
+        let stream = self.input(it.input())?;
+        let mut number = |property| match self.source(it, property) {
+            Source::Text(text) => Done::Ok(text.parse::<u32>().ok().map(Value::from)),
+            Source::Expression(text) => Ok(Some(template(&self.package.expression(&text)?).into())),
+        };
+        let sample = Table::using("sample").with_some(size, number("SamplingValue")?);
+        let seed =
+            number("SamplingSeed")?.filter(|it| !matches!(it, Value::Bare(zero) if zero == "0"));
+        if seed.is_some() {
+            self.package
+                .note("A seed always picks the same sample, but not the one that it does in SSIS.");
+        }
+        let name = self.stage(it.name(), sample.with_some("seed", seed), &stream);
+        for output in it.outputs() {
+            let mut rows = match is_true(output.property("Selected")) {
+                true => stream.at(name.clone()),
+                false => stream.at(format!("{name}.rest")),
+            };
+            for column in columns(output) {
+                let source = stream.name(pointer(column, "InputColumnLineageID"))?;
+                rows.by_lineage.insert(lineage(column).into(), source);
+            }
+            self.give(output, rows);
+        }
+        Ok(())
+    }
+
     pub fn conditional_split(&mut self, it: Component<'a>) -> Done<()> {
         let mut stream = self.input(it.input())?;
         let (default, mut outputs): (Vec<_>, Vec<_>) = it
@@ -24,7 +66,7 @@ impl<'a> Flow<'a, '_> {
         outputs.sort_by_key(|it| it.property("EvaluationOrder").parse::<u32>().ok());
         let (mut cases, mut failures) = (Vec::<(String, String)>::new(), Vec::new());
         for output in &outputs {
-            let condition = self.expression(output, &stream)?;
+            let condition = self.expression(it, output, &stream)?;
             if Disposition::on_error(output) == Disposition::Redirect {
                 // Only a row that no earlier case takes can fail this one, as it does by NULL too.
                 let earlier = cases.iter().map(|it| format!("({}) ? FALSE : ", it.1));
@@ -97,11 +139,15 @@ impl<'a> Flow<'a, '_> {
                 .iter()
                 .map(|it| (it, it.get("sortKeyPosition"), it.get("comparisonFlags")));
             let by = self.sort_keys(&union, keys)?;
-            union = self.pass(
-                it.name(),
-                Table::using("sort").with("by", Value::list(by)),
-                &union,
-            );
+            if by.is_empty() {
+                self.package.note("A Merge whose output lacks its key gives the rows of one input after the other's.");
+            } else {
+                union = self.pass(
+                    it.name(),
+                    Table::using("sort").with("by", Value::list(by)),
+                    &union,
+                );
+            }
         }
         self.give(it.output(), union);
         Ok(())

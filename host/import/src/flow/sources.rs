@@ -1,14 +1,15 @@
-//! Sources that read a database or a workbook.
+//! Sources that read a database, and the types of any source's columns.
 
 use super::Flow;
-use super::component::{Component, Disposition, columns, external, lineage};
+use super::component::{Component, columns, external, lineage};
+use super::computed::{redirects, tolerant};
 use super::stream::Stream;
 use crate::Done;
-use crate::connections::setting;
 use crate::document::{Table, Value, plain};
-use crate::expression::{allow_expressions, template};
+use crate::expression::template;
 use crate::sql::{Source, Target, names};
 use crate::types::{Type, declared};
+use crate::xml::Element;
 
 impl<'a> Flow<'a, '_> {
     pub fn query(&mut self, it: Component<'a>) -> Done<()> {
@@ -58,7 +59,7 @@ impl<'a> Flow<'a, '_> {
             .with(key, sql)
             .with_some("columns", (!typed.is_empty()).then(|| Value::list(typed)));
         let whole = matches!(mode.0, "0" | "") && key == "sql";
-        self.source_stage(it, query, whole)
+        self.source_stage(it, query, whole, &Type::of)
     }
 
     /// The table that a source or a destination names.
@@ -85,14 +86,21 @@ impl<'a> Flow<'a, '_> {
         Ok(parameters)
     }
 
-    /// `exact` says that the stage gives just the component's columns.
-    fn source_stage(&mut self, it: Component<'a>, stage: Table, exact: bool) -> Done<()> {
+    /// `exact` says that the stage gives just the component's columns, and `read_as` the type that
+    /// it gives to an outer one.
+    pub fn source_stage(
+        &mut self,
+        it: Component<'a>,
+        stage: Table,
+        exact: bool,
+        read_as: &dyn Fn(&Element) -> Type,
+    ) -> Done<()> {
         let (output, mut stream) = (it.output(), Stream::default());
         let mut converted = Vec::new();
         for column in columns(output) {
             let outer = external(output, column);
             let name = stream.add(lineage(column), outer.get("name"));
-            let (from, to) = (Type::of(outer), Type::of(column));
+            let (from, to) = (read_as(outer), Type::of(column));
             if from.column != to.column
                 && !(from.family == to.family && to.length >= from.length && from.length > 0)
             {
@@ -112,75 +120,15 @@ impl<'a> Flow<'a, '_> {
             stream.names.push(String::new());
         }
         stream = stream.at(self.stage(it.name(), stage, &Stream::default()));
-        let mut values = Vec::new();
+        let (mut values, mut failures) = (Vec::new(), Vec::new());
         for (column, name, from) in converted {
-            if [
-                Disposition::on_error(column),
-                Disposition::on_truncation(column),
-            ]
-            .contains(&Disposition::Redirect)
-            {
-                return Err(
-                    "set aside the rows that this source cannot convert, by a `split` on ISERROR"
-                        .into(),
-                );
-            }
             let cast = self.conversion(it, &self.term(&name), &from, column)?;
-            values.push((name, super::computed::tolerant(cast, column)));
+            failures.extend(redirects(column).then(|| format!("ISERROR({cast})")));
+            values.push((name, tolerant(cast, column)));
         }
+        let stream = self.set_errors_aside(it, stream, failures);
         let stream = self.derive(&format!("{} types", it.name()), &stream, values);
         self.give(output, stream);
         Ok(())
-    }
-
-    pub fn excel_source(&mut self, it: Component<'a>) -> Done<()> {
-        let manager = self.package.manager(it.connection())?;
-        allow_expressions(manager, &["ExcelFilePath"])?;
-        let text = manager.data().get("ConnectionString");
-        let path = self.package.path(
-            manager,
-            "ExcelFilePath",
-            setting(text, &["data source"])
-                .unwrap_or("")
-                .trim_matches('"'),
-        )?;
-        let (Source::Text(sheet), "0") = (self.table_property(it), it.property("AccessMode"))
-        else {
-            return Err(
-                "name the sheet that this reads, and do the rest of its query by stages".into(),
-            );
-        };
-        let sheet = sheet.trim_matches('\'');
-        let sheet = sheet.strip_suffix('$').unwrap_or(sheet);
-        if sheet.contains('$') || self.is_read(it.error_output()) {
-            return Err("read this workbook by `skip` and `rejects`, in place of a range or an error output".into());
-        }
-        let (output, headless) = (it.output(), text.to_uppercase().contains("HDR=NO"));
-        let read: Vec<_> = match headless {
-            true => output.list("externalMetadataColumns").iter().collect(),
-            false => columns(output)
-                .iter()
-                .map(|it| external(output, it))
-                .collect(),
-        };
-        // The driver makes up these names for a heading that is missing, or has a dot.
-        let made_up = |name: &str| {
-            name.contains('#')
-                || name
-                    .strip_prefix('F')
-                    .is_some_and(|it| it.parse::<u32>().is_ok())
-        };
-        if !headless && read.iter().any(|it| made_up(it.get("name"))) {
-            return Err("name the columns of this sheet as its header has them".into());
-        }
-        self.package.note("A workbook is read by the name of its sheet, not of a range. A cell that does not fit its column is an error, not NULL.");
-        let excel = Table::using("excel")
-            .with("path", path)
-            .with("sheet", plain(sheet))
-            .with_some("header", headless.then_some(false));
-        let read = read
-            .iter()
-            .map(|it| declared(it.get("name"), &Type::of(it).column));
-        self.source_stage(it, excel.with("columns", Value::list(read)), !headless)
     }
 }

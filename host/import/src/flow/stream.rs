@@ -44,6 +44,16 @@ impl Stream {
         name
     }
 
+    /// The columns that some component can name.
+    pub fn known(&self) -> impl Iterator<Item = &String> {
+        let has_lineage = |name: &&String| {
+            self.by_lineage
+                .iter()
+                .any(|it| !it.0.is_empty() && it.1 == *name)
+        };
+        self.names.iter().filter(has_lineage)
+    }
+
     /// The same columns, from another output.
     pub fn at(&self, output: String) -> Stream {
         Stream {

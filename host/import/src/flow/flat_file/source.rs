@@ -1,102 +1,28 @@
-//! The Flat File source and destination.
+//! The Flat File source.
 
-use super::component::{Component, Disposition, columns, external, lineage};
-use super::computed::tolerant;
-use super::stream::Stream;
-use super::{Flow, no_rows};
+use super::Layout;
+use super::unescaped;
+use crate::Done;
 use crate::document::{Table, Value, plain};
 use crate::expression::literal;
+use crate::flow::Flow;
+use crate::flow::component::{Component, Disposition, columns, external, lineage};
+use crate::flow::computed::tolerant;
+use crate::flow::errors::no_rows;
+use crate::flow::stream::Stream;
 use crate::types::{Family, Type, declared};
 use crate::xml::Element;
-use crate::{Done, locale};
-
-/// What a Flat File connection says of its files.
-struct Layout<'a> {
-    data: &'a Element,
-    fields: &'a [Element],
-    /// `None` for columns of fixed widths.
-    delimiter: Option<String>,
-    row_end: String,
-    quote: String,
-    encoding: Option<String>,
-}
-
-/// Undoes escapes such as `_x002C_`.
-fn unescaped(text: &str) -> String {
-    let (mut plain, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("_x") {
-        let code = after
-            .get(..5)
-            .and_then(|it| u32::from_str_radix(it.strip_suffix('_')?, 16).ok());
-        plain += before;
-        rest = match code.and_then(char::from_u32) {
-            Some(letter) => {
-                plain.push(letter);
-                &after[5..]
-            }
-            None => {
-                plain += "_x";
-                after
-            }
-        };
-    }
-    plain + rest
-}
-
-impl<'a> Layout<'a> {
-    fn of(manager: &'a Element) -> Done<Self> {
-        let data = manager.data();
-        if manager.get("CreationName") != "FLATFILE" {
-            return Err(
-                "read these files by a loop, in place of a Multiple Flat Files connection".into(),
-            );
-        }
-        let fields = data.list("FlatFileColumns");
-        let ends: Vec<String> = fields
-            .iter()
-            .map(|it| unescaped(it.get("ColumnDelimiter")))
-            .collect();
-        let Some((row_end, between)) = ends.split_last() else {
-            return Err("give this file its columns, since the package has none".into());
-        };
-        if between.iter().any(|it| *it != between[0]) || row_end.is_empty() {
-            return Err(
-                "read a file whose columns end in different ways, or whose rows have no end".into(),
-            );
-        }
-        let delimiter = between.first().cloned().filter(|it| !it.is_empty());
-        let quote = Some(unescaped(data.get("TextQualifier")))
-            .filter(|it| it != "<none>")
-            .unwrap_or_default();
-        let encoding = locale::encoding(if data.is("Unicode") {
-            1200
-        } else {
-            data.number("CodePage")
-        })?;
-        Ok(Self {
-            data,
-            fields,
-            delimiter,
-            row_end: row_end.clone(),
-            quote,
-            encoding,
-        })
-    }
-
-    fn is_fixed(&self) -> bool {
-        self.fields.len() > 1 && self.delimiter.is_none()
-    }
-
-    /// With one column, a delimiter that no text has.
-    fn delimiter(&self) -> String {
-        plain(self.delimiter.as_deref().unwrap_or("\u{1f}"))
-    }
-}
 
 impl<'a> Flow<'a, '_> {
     pub fn flat_file_source(&mut self, it: Component<'a>) -> Done<()> {
         let manager = self.package.manager(it.connection())?;
         let (layout, output) = (Layout::of(manager)?, it.output());
+        if layout.row_end.is_empty() {
+            return Err("give this file's rows an end, since `fixed` reads lines".into());
+        }
+        // With RetainNulls, SSIS takes `""` for NULL too.
+        let empties_are_null =
+            it.is("RetainNulls") && !layout.quote.is_empty() && !layout.is_fixed();
         let (mut stream, mut specs, mut values) = (Stream::default(), Vec::new(), Vec::new());
         let (mut types, mut redirected, mut fatal) = (Vec::new(), false, Vec::new());
         for field in layout.fields {
@@ -113,17 +39,23 @@ impl<'a> Flow<'a, '_> {
                 if crate::xml::is_true(column.property("UseBinaryFormat")) {
                     return Err("read a column that is kept in binary form".into());
                 }
-                let own = Type::of(column);
+                let (own, mut term) = (Type::of(column), self.term(&name));
+                let is_emptied = empties_are_null && own.family == Family::Text;
+                if is_emptied {
+                    term = format!(r#"({term} == "" ? NULL : {term})"#);
+                }
                 let disposition = if own.family == Family::Text {
                     Disposition::on_truncation(column)
                 } else {
                     Disposition::on_error(column)
                 };
+                if is_emptied && disposition != Disposition::Ignore {
+                    values.push((name.clone(), term.clone()));
+                }
                 match disposition {
                     Disposition::Ignore => {
-                        let term = self.term(&name);
                         let text = if own.is_number() && !it.is("RetainNulls") {
-                            format!(r#"({term} == "" ? "0" : {term})"#)
+                            format!(r#"(TRIM({term}) == "" ? "0" : {term})"#)
                         } else {
                             term
                         };
@@ -212,20 +144,16 @@ impl<'a> Flow<'a, '_> {
         } else {
             "delimited"
         };
-        match plugin {
-            "fixed" => self.package.note("Values of fixed width are trimmed."),
-            "delimited" if layout.fields.len() > 1 => self.package.note("In a file with quotes, a row with too few fields is a bad row. `ragged` takes such rows, if no value spans lines."),
-            _ => {}
-        }
-        if !layout.quote.is_empty() && it.is("RetainNulls") {
-            self.package
-                .note("An empty field in quotes is empty text, and not NULL.");
+        if plugin == "delimited" && layout.fields.len() > 1 {
+            self.package.note("In a file with quotes, a row with too few fields is a bad row. `ragged` takes such rows, if no value spans lines.");
         }
         self.package.note("A row with too many fields is a bad row, and so is a number with more decimals than its column. An empty date is NULL.");
         let mut reader = Table::using(plugin)
             .with("path", self.package.file(manager)?)
             .with_some("encoding", layout.encoding.as_ref());
-        if !layout.is_fixed() {
+        if layout.is_fixed() {
+            reader = reader.with("trim", false);
+        } else {
             // SSIS takes columns by position, whatever the header calls them.
             reader = reader
                 .with("delimiter", layout.delimiter())
@@ -293,64 +221,5 @@ impl<'a> Flow<'a, '_> {
             self.stage(&format!("{reader} dropped"), no_rows(), &rejects);
         }
         self.give_errors(it, output, rejects);
-    }
-
-    pub fn flat_file_destination(&mut self, it: Component<'a>) -> Done<()> {
-        let manager = self.package.manager(it.connection())?;
-        let (layout, path) = (Layout::of(manager)?, self.package.file(manager)?);
-        if !it.is("Overwrite") {
-            self.doubts.push(
-                "write a new file for each run, since feedmill does not append to one".into(),
-            );
-        }
-        if layout.is_fixed() || !it.property("Header").is_empty() {
-            return Err(
-                "write a file with fixed widths or a title, which `write-csv` does not".into(),
-            );
-        }
-        if self.package.in_loop() {
-            self.package.note("All items of a loop that write one path make one file, where SSIS keeps only the last item's rows.");
-        }
-        let (input, mut stream) = (it.input(), self.input(it.input())?);
-        let (mut values, mut pairs) = (Vec::new(), Vec::new());
-        for field in layout.fields {
-            let name = field.get("ObjectName");
-            let column = columns(input)
-                .iter()
-                .find(|it| external(input, it).get("name") == name);
-            let (held, text) = match column {
-                None => (stream.add("", name), Some("NULL(DT_WSTR,1)".to_owned())),
-                Some(column) => {
-                    let (held, ty) = (stream.name(lineage(column))?, self.ty(lineage(column)));
-                    let text = format!("(DT_WSTR,50){}", self.term(&held));
-                    match ty.family {
-                        Family::Fraction if self.package.locale(layout.data)?.decimal_comma => {
-                            (held, Some(format!(r#"REPLACE({text}, ".", ",")"#)))
-                        }
-                        Family::Timestamp | Family::Other if ty.column != "bytes" => {
-                            (held, Some(text))
-                        }
-                        _ => (held, None),
-                    }
-                }
-            };
-            values.extend(text.map(|text| (held.clone(), text)));
-            pairs.push((held, name.to_owned()));
-        }
-        let stream = self.derive(&format!("{} text", it.name()), &stream, values);
-        let stream = self.select(it.name(), &stream, &pairs);
-        self.package.note("A written file has quotes only where a value needs them. With no qualifier, a value that holds the delimiter is an error.");
-        let writer = Table::using("write-csv")
-            .with("path", path)
-            .with_some("encoding", layout.encoding.as_ref());
-        let writer = writer.with_some("delimiter", Some(layout.delimiter()).filter(|it| it != ","));
-        let writer = writer.with_some("quote", Some(&layout.quote).filter(|it| *it != "\""));
-        let writer = writer.with_some(
-            "row_end",
-            (layout.row_end != "\n").then(|| plain(&layout.row_end)),
-        );
-        let header = (!layout.data.is("ColumnNamesInFirstDataRow")).then_some(false);
-        self.stage(it.name(), writer.with_some("header", header), &stream);
-        Ok(())
     }
 }
