@@ -7,7 +7,7 @@ use feedmill_plugin_api::{Error, Explain};
 use super::{Stop, print};
 use crate::pipeline::Pipeline;
 use crate::run::check::{Destination, destinations};
-use crate::run::{Engine, Mode, Shared};
+use crate::run::{Engine, Mode};
 
 pub fn execute(pipeline: &Arc<Pipeline>) -> Result<(), Stop> {
     let (mut statements, mut unknown) = (Vec::new(), Vec::new());
@@ -21,8 +21,7 @@ pub fn execute(pipeline: &Arc<Pipeline>) -> Result<(), Stop> {
             unknown.push(table.name);
             continue;
         }
-        let engine = Engine::new(pipeline.clone(), Shared::new(Mode::Rehearse));
-        engine.declare(&[])?;
+        let engine = Engine::declared(&pipeline, Mode::Rehearse)?;
         let url = pipeline
             .connections
             .get(&connection)
@@ -49,7 +48,7 @@ pub fn execute(pipeline: &Arc<Pipeline>) -> Result<(), Stop> {
             "only the data shows the columns of {}",
             unknown.join(", ")
         ));
-        return Err(error.help("give the source its `columns`").into());
+        return Err(error.help("give the reader its `columns`. Those of a query show only in a run, which makes the table").into());
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use feedmill_plugin_api::Error;
 use super::{PipelineArgs, Stop, print, table, tasks};
 use crate::pipeline::{Pipeline, Task};
 use crate::registry::Registry;
-use crate::run::{Engine, Mode, Shared, log};
+use crate::run::{Engine, Mode, log};
 
 #[derive(clap::Args)]
 pub struct History {
@@ -44,9 +44,7 @@ fn open<'a>(
     let loops = tasks(pipeline, task, "loop with `once`", |task| {
         task.once().is_some()
     })?;
-    let engine = Engine::new(pipeline.clone(), Shared::new(mode));
-    engine.declare(&[])?;
-    Ok((engine, loops))
+    Ok((Engine::declared(pipeline, mode)?, loops))
 }
 
 impl History {

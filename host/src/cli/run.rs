@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::summary::Summary;
 use super::{PipelineArgs, Stop, journal, print, watch};
-use crate::pipeline::{Pipeline, rules};
+use crate::pipeline::{Pipeline, unattended};
 use crate::registry::Registry;
 use crate::run::{Engine, Mode, PROGRESS, Runner, Shard, Shared, log};
 
@@ -47,7 +47,7 @@ impl Run {
         if !self.watch {
             return self.options.run(pipeline);
         }
-        rules::allow_watching(&pipeline)?;
+        unattended::allow_watching(&pipeline)?;
         self.options.check(&pipeline)?;
         watch::watch(&pipeline, &self.options, self.rescan)
     }
@@ -58,7 +58,7 @@ impl Options {
     pub fn run(&self, pipeline: Arc<Pipeline>) -> Result<(), Stop> {
         self.check(&pipeline)?;
         let mut steps = pipeline.tasks.iter().flat_map(|task| task.steps());
-        let prints = steps.any(|step| step.effects.writes_file.as_deref() == Some("-"));
+        let prints = steps.any(|step| step.prints());
         if log::style() == log::Style::Text
             && stderr().is_terminal()
             && !(prints && stdout().is_terminal())
@@ -78,7 +78,7 @@ impl Options {
     fn check(&self, pipeline: &Pipeline) -> Result<(), Stop> {
         Ok(self
             .shard
-            .map_or(Ok(()), |_| rules::allow_sharding(pipeline))?)
+            .map_or(Ok(()), |_| unattended::allow_sharding(pipeline))?)
     }
 
     pub fn pass(&self, pipeline: &Arc<Pipeline>) -> Summary {

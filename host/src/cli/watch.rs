@@ -12,7 +12,7 @@ use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::Stop;
 use super::run::Options;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Foreach, Pipeline, Task};
 use crate::run::{interrupt, log};
 
 /// Files tend to come in bursts, which one run should take together.
@@ -73,13 +73,8 @@ impl Arrivals {
         let watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             noting.fetch_or(event.as_ref().map_or(true, is_arrival), Relaxed);
         });
-        let mut loops = pipeline
-            .tasks
-            .iter()
-            .flat_map(|task| task.walk(&|_| true))
-            .filter_map(|task| task.foreach());
-        let deep = loops.any(|foreach| foreach.flow.stages[0].step.node.get("recursive").is_some());
-        let mode = if deep {
+        let mut loops = pipeline.walk().filter_map(Task::foreach);
+        let mode = if loops.any(Foreach::is_recursive) {
             RecursiveMode::Recursive
         } else {
             RecursiveMode::NonRecursive

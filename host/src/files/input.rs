@@ -1,52 +1,21 @@
 //! The files that a run reads: opened once, hashed as they are read, and checked afterwards.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use feedmill_plugin_api::host::Input;
-use feedmill_plugin_api::text::ticks_from_system;
 use feedmill_plugin_api::{Error, Origin, Result};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 use super::settle::{Quiet, Settling, not_ready};
-use super::unpack;
+use super::{Fingerprint, Stamp, unpack};
 use crate::run::interrupt;
 
 /// A file up to this size is read in one call, while writers are kept out.
 const SMALL_BYTES: u64 = 256 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    pub size: i64,
-    /// In ticks, to the microsecond, as a listing gives it.
-    pub modified: i64,
-}
-
-/// What `once` remembers of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fingerprint {
-    pub stamp: Stamp,
-    /// The low half of its bytes' XXH3-128.
-    pub hash: i64,
-}
-
-impl Stamp {
-    pub fn new(metadata: &Metadata) -> Self {
-        let modified = metadata.modified().map_or(0, ticks_from_system);
-        Self {
-            size: metadata.len() as i64,
-            modified: modified - modified.rem_euclid(10),
-        }
-    }
-
-    pub fn of(path: &Path) -> Option<Self> {
-        std::fs::metadata(path).ok().as_ref().map(Self::new)
-    }
-}
 
 /// What stays known of a file after its reader has closed it.
 pub struct InputFile {

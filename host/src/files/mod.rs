@@ -9,15 +9,17 @@ mod output;
 mod paths;
 mod settle;
 mod staging;
+mod stamp;
 mod unpack;
 pub mod windows;
 
 pub use changes::Change;
 pub use custody::Custody;
-pub use input::{Fingerprint, HASHING, InputFile, Stamp};
+pub use input::{HASHING, InputFile};
 pub use paths::Paths;
 pub use settle::Settling;
 pub use staging::{Existing, Staging};
+pub use stamp::{Fingerprint, Stamp};
 
 /// A lack of rights or of room is the fault of no item's content.
 fn explain(error: std::io::Error) -> feedmill_plugin_api::Error {

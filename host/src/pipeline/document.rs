@@ -100,6 +100,10 @@ impl Node {
         }
     }
 
+    pub fn is_false(&self) -> bool {
+        matches!(self.data, Data::Value(Value::Bool(false)))
+    }
+
     /// Empty for anything but a table.
     pub fn entries(&self) -> &[Entry] {
         match &self.data {

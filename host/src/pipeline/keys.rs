@@ -118,11 +118,11 @@ pub fn of_kind(kind: Kind) -> Keys {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{lift, lift_task};
+    use super::super::lift::{task, top};
 
     #[test]
     fn they_are_the_keys_that_a_pipeline_may_have() {
-        assert!(super::top().keys().eq(lift::TOP_KEYS));
-        assert!(super::task().keys().eq(lift_task::TASK_KEYS));
+        assert!(super::top().keys().eq(top::TOP_KEYS));
+        assert!(super::task().keys().eq(task::TASK_KEYS));
     }
 }

@@ -3,15 +3,15 @@
 mod document;
 pub mod keys;
 mod lift;
-mod lift_flow;
-mod lift_task;
+mod loader;
 pub mod mistake;
 pub mod names;
 pub mod passwords;
-pub mod rules;
+mod rules;
 pub mod schema;
 pub mod setting;
 mod todo;
+pub mod unattended;
 
 use std::sync::Arc;
 
@@ -21,9 +21,9 @@ use feedmill_plugin_api::{Effects, Error, Kind, Result};
 use indexmap::IndexMap;
 
 pub use self::document::{Node, Span};
-pub use self::lift::{Given, Loader};
-pub use self::lift_flow::find_output;
-pub use self::lift_task::blames_a_guess;
+pub use self::lift::flow::find_output;
+pub use self::lift::step::blames_a_guess;
+pub use self::loader::{Given, Loader};
 use self::mistake::Source;
 use self::setting::Setting;
 use crate::files::Paths;
@@ -194,6 +194,20 @@ impl Step {
         database.writes.then_some(&database.connection)
     }
 
+    /// Whether it writes to standard output.
+    pub fn prints(&self) -> bool {
+        self.effects.writes_file.as_deref() == Some("-")
+    }
+
+    pub fn writes_file(&self) -> bool {
+        self.effects.writes_file.is_some() && !self.prints()
+    }
+
+    /// Whether it changes a database or a file.
+    pub fn waits_for_commit(&self) -> bool {
+        self.writes().is_some() || self.writes_file() || self.effects.changes_files
+    }
+
     /// Whether it empties a table before it loads it.
     pub fn replaces(&self) -> bool {
         self.effects.database.as_ref().is_some_and(|it| it.replaces)
@@ -213,7 +227,17 @@ impl Step {
 impl Foreach {
     /// The effects of its enumerator.
     pub fn effects(&self) -> &Effects {
-        &self.flow.stages[0].step.effects
+        &self.enumerator().effects
+    }
+
+    pub fn enumerator(&self) -> &Arc<Step> {
+        &self.flow.stages[0].step
+    }
+
+    /// Whether it may list the files of sub-folders.
+    pub fn is_recursive(&self) -> bool {
+        let recursive = self.enumerator().node.get("recursive");
+        recursive.is_some_and(|it| !it.is_false())
     }
 }
 
@@ -311,6 +335,11 @@ impl Pipeline {
         let mut all = Vec::new();
         add(&self.tasks, &mut all);
         all
+    }
+
+    /// Every task, with those of the pipelines that it is known to run.
+    pub fn walk(&self) -> impl Iterator<Item = &Task> + Clone {
+        self.tasks.iter().flat_map(|task| task.walk(&|_| true))
     }
 
     /// Whether a run may change what is behind `connection`, under this name or another.

@@ -1,10 +1,8 @@
-//! Refuses pipelines that could not keep the promises of `once`, `--watch` or `--shard`, and works
-//! out when a loop may commit.
+//! Refuses loops that could not keep the promises of `once`, and works out when one may commit.
 
 use feedmill_plugin_api::Error;
 
 use super::lift::Lifter;
-use super::mistake::{Mistake, Mistakes};
 use super::{Body, Foreach, On, Once, Over, Pipeline, Span, Step, Task};
 
 pub fn apply(lifter: &mut Lifter) {
@@ -32,72 +30,6 @@ pub fn apply(lifter: &mut Lifter) {
     allow_early_commits(&mut lifter.pipeline.tasks, &early);
     for (span, error) in mistakes {
         lifter.wrong_at(&span, error);
-    }
-}
-
-pub fn allow_watching(pipeline: &Pipeline) -> Result<(), Mistakes> {
-    needs_once(pipeline, "--watch", "each pass would load every file again")
-}
-
-pub fn allow_sharding(pipeline: &Pipeline) -> Result<(), Mistakes> {
-    needs_once(
-        pipeline,
-        "--shard",
-        "a shard that is tried again would repeat its rows",
-    )?;
-    let mut mistakes = Vec::new();
-    for top in pipeline.tasks.iter().filter(|task| task.on != On::Failure) {
-        let outside = |task: &Task| task.on != On::Failure && task.once().is_none();
-        let unshared = top.walk(&outside).into_iter().filter(|_| outside(top));
-        let acts = |step: &&std::sync::Arc<Step>| {
-            let effects = &step.effects;
-            let writes_file = effects.writes_file.as_ref().is_some_and(|path| path != "-");
-            step.writes().is_some()
-                || writes_file
-                || effects.changes_files
-                || effects.outside_transaction
-        };
-        let repeated = unshared.flat_map(Task::own_steps).filter(acts).map(
-            |_| "every shard would do this task, which changes something outside the `once` loop",
-        );
-        let conflicts = top.usual_steps().into_iter().filter_map(|step| {
-            match step.effects.database.as_ref()? {
-                database if database.replaces => {
-                    Some("each shard would empty the table of the others' rows")
-                }
-                database if database.order_matters => Some(
-                    "shards keep no order among them, and the order decides what this table holds",
-                ),
-                _ => None,
-            }
-        });
-        let unknown = top
-            .walk(&|_| true)
-            .into_iter()
-            .filter(|task| task.is_opaque())
-            .map(|_| "it is not known before the run what the other pipeline does");
-        if let Some(cause) = conflicts.chain(repeated).chain(unknown).next() {
-            let error = Error::new(format!("--shard cannot run this: {cause}"));
-            mistakes.push((
-                Some(pipeline.source.clone()),
-                Mistake::new(top.node.span.clone(), error),
-            ));
-        }
-    }
-    if mistakes.is_empty() {
-        Ok(())
-    } else {
-        Err(Mistakes(mistakes))
-    }
-}
-
-fn needs_once(pipeline: &Pipeline, option: &str, otherwise: &str) -> Result<(), Mistakes> {
-    let mut tasks = pipeline.tasks.iter().flat_map(|task| task.walk(&|_| true));
-    match tasks.any(|task| task.once().is_some()) {
-        true => Ok(()),
-        false => {
-            Err(Error::new(format!("{option} needs a loop with `once`, or {otherwise}")).into())
-        }
     }
 }
 
@@ -150,7 +82,7 @@ impl Rule<'_> {
     }
 
     fn order_is_stated(&mut self) {
-        let enumerator = &self.foreach.flow.stages[0].step;
+        let enumerator = self.foreach.enumerator();
         let matters = |step: &&std::sync::Arc<Step>| {
             step.effects
                 .database
@@ -227,14 +159,7 @@ impl Rule<'_> {
 
     fn output_files(&self) -> Vec<&Step> {
         let steps = self.task.usual_steps().into_iter().map(|step| &**step);
-        steps
-            .filter(|step| {
-                step.effects
-                    .writes_file
-                    .as_ref()
-                    .is_some_and(|path| path != "-")
-            })
-            .collect()
+        steps.filter(|step| step.writes_file()).collect()
     }
 
     fn each_run_has_its_own_files(&mut self) {

@@ -18,6 +18,11 @@ impl<'a> Expected<'a> {
         Self(forms)
     }
 
+    /// Each schema, and each of its alternatives at any depth.
+    pub fn forms(self) -> Vec<&'a Json> {
+        self.0
+    }
+
     pub fn has_format(&self, format: &str) -> bool {
         self.0.iter().any(|form| form["format"] == format)
     }

@@ -57,10 +57,7 @@ impl Answers {
 
 /// Whether a rollback would undo something of it.
 fn can_be_lost(step: &Step) -> bool {
-    let effects = &step.effects;
-    let writes_file = effects.writes_file.as_ref().is_some_and(|path| path != "-");
-    !effects.outside_transaction
-        && (step.writes().is_some() || writes_file || effects.changes_files)
+    step.waits_for_commit() && !step.effects.outside_transaction
 }
 
 impl Engine {

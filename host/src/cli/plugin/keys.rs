@@ -2,6 +2,8 @@
 
 use serde_json::Value as Json;
 
+use crate::pipeline::schema::Expected;
+
 pub struct Key {
     /// With the keys that it is inside: `allow.read`, `columns[].format`.
     pub name: String,
@@ -27,11 +29,8 @@ pub fn about(schema: &Json) -> String {
     Vec::from_iter(paragraphs.map(|it| it.replace('\n', " "))).join("\n\n")
 }
 
-/// The schema, and each of its alternatives at any depth.
 fn forms(schema: &Json) -> Vec<&Json> {
-    let lists = ["anyOf", "oneOf", "allOf"].map(|keyword| schema[keyword].as_array());
-    let inner = lists.into_iter().flatten().flatten().flat_map(forms);
-    std::iter::once(schema).chain(inner).collect()
+    Expected::new([schema]).forms()
 }
 
 fn add_keys(schema: &Json, path: &str, keys: &mut Vec<Key>) {
@@ -39,7 +38,7 @@ fn add_keys(schema: &Json, path: &str, keys: &mut Vec<Key>) {
         "" => name.to_owned(),
         _ => format!("{path}.{name}"),
     };
-    for form in forms(schema).into_iter().filter(|form| form.is_object()) {
+    for form in forms(schema) {
         for (name, key) in form["properties"].as_object().into_iter().flatten() {
             let required = form["required"].as_array();
             let required = required.is_some_and(|all| all.iter().any(|it| it == name));
@@ -72,7 +71,7 @@ fn about_key(key: &Json) -> String {
         (!meaning.is_empty()).then(|| format!("`{word}`: {meaning}"))
     };
     let mut parts = vec![about(key).replace("\n\n", " ")];
-    parts.extend(forms(key)[1..].iter().filter_map(word));
+    parts.extend(forms(key).iter().skip(1).filter_map(word));
     parts.join(" ").trim().to_owned()
 }
 

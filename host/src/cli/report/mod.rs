@@ -14,7 +14,7 @@ use super::journal::{self, Record};
 use super::{PipelineArgs, Stop};
 use crate::pipeline::Pipeline;
 use crate::registry::Registry;
-use crate::run::{Engine, Failure, Mode, Shared, log};
+use crate::run::{Engine, Failure, Mode, log};
 
 /// The most items of one run that the page names.
 const SHOWN_ITEMS: usize = 200;
@@ -80,9 +80,7 @@ impl Report {
 }
 
 fn ledger(pipeline: &Arc<Pipeline>) -> Result<Vec<Table>, Failure> {
-    let engine = Engine::new(pipeline.clone(), Shared::new(Mode::Rehearse));
-    engine.declare(&[])?;
-    engine.history(&pipeline.all_tasks())
+    Engine::declared(pipeline, Mode::Rehearse)?.history(&pipeline.all_tasks())
 }
 
 fn add_items(runs: &mut IndexMap<String, Run>, history: &Table) -> Result<()> {

@@ -88,7 +88,7 @@ impl Remembering<'_> {
     /// Whether the loop could have had this item, going by its folder, its outer items and its shard.
     pub fn covers(&self, key: &str) -> bool {
         let shard = self.engine.run.transaction.lock().ledgers.shard;
-        let enumerator = &self.foreach.flow.stages[0].step;
+        let enumerator = self.foreach.enumerator();
         let folder = enumerator
             .key("folder")
             .and_then(|it| self.engine.text(&it).ok());
@@ -96,9 +96,8 @@ impl Remembering<'_> {
             (true, Some(folder)) => {
                 let start = format!("{}/*", folder.trim_end_matches(['/', '\\']));
                 let start = plain_path(&start);
-                let is_deep = enumerator.node.get("recursive").is_some();
                 let name = key.strip_prefix(start.trim_end_matches('*'));
-                name.is_some_and(|name| is_deep || !name.contains('/'))
+                name.is_some_and(|name| self.foreach.is_recursive() || !name.contains('/'))
             }
             (true, None) => true,
             (false, _) => key

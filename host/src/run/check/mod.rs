@@ -1,31 +1,20 @@
 //! Goes through a pipeline with no data, and finds the mistakes that a run would meet.
 
+mod destinations;
+
 use feedmill_plugin_api::Compiled;
-use feedmill_plugin_api::database::NewTable;
 use feedmill_plugin_api::prelude::*;
 
+pub use self::destinations::{Destination, destinations};
 use super::flow::{Planned, Tap};
 use super::services::Lent;
-use super::{Engine, Failure, Goal, Mode, Runner, Shared};
+use super::{Engine, Failure, Mode, Runner, Shared};
 use crate::pipeline::mistake::{Mistake, Mistakes};
 use crate::pipeline::{Body, Flow, Foreach, Keyed, On, Over, Pipeline, Step, Task, blames_a_guess};
 use crate::variables::{Knowledge, shape_of};
 
 pub fn check(pipeline: &Arc<Pipeline>) -> Result<(), Mistakes> {
     Checker::walk(pipeline, false).map(drop)
-}
-
-/// A table that a pipeline loads.
-pub struct Destination {
-    pub pipeline: Arc<Pipeline>,
-    pub connection: String,
-    /// With no columns, if they show only in the data.
-    pub table: NewTable,
-}
-
-/// The tables that a pipeline loads. It reads format files and lists folders, but reads no data.
-pub fn destinations(pipeline: &Arc<Pipeline>) -> Result<Vec<Destination>, Mistakes> {
-    Checker::walk(pipeline, true)
 }
 
 struct Checker {
@@ -178,37 +167,9 @@ impl Checker {
                 .for_each(|once| this.note(this.engine.text(&once.target)));
             this.body(task);
         });
-        let vague = |it: &Destination| it.table.columns.is_empty() || it.table.name.contains("${");
-        if self.describes
-            && self.destinations[known..].iter().any(vague)
-            && let Some(items) = self.list(task)
-        {
-            self.destinations.truncate(known);
-            for row in 0..items.rows.rows() {
-                self.with(foreach.alias.clone(), Some(items.clone()), row, |this| {
-                    this.body(task)
-                });
-            }
+        if self.describes {
+            self.describe_each_item(task, foreach, known);
         }
-    }
-
-    /// All the items of a loop, loaded or not.
-    fn list(&mut self, task: &Task) -> Option<Arc<Table>> {
-        let mut runner = Runner::new(Engine::new(
-            self.engine.pipeline.clone(),
-            Shared::new(Mode::Rehearse),
-        ));
-        *runner.engine.variables.write() = self.engine.variables.read().clone();
-        runner.engine.variables.write().offline = false;
-        runner.goal = Some(Goal::Items {
-            task: task.id,
-            wanted: None,
-        });
-        let items = runner.items(task, task.foreach()?).map(|items| items.table);
-        runner.engine.run.roll_back();
-        let listed = items.as_ref().ok().cloned();
-        self.note(items);
-        listed
     }
 
     fn body(&mut self, task: &Task) {
@@ -249,42 +210,6 @@ impl Checker {
             if self.describes && stage.step.effects.database.is_some() {
                 self.describe(&stage.step, planned.creates(at));
             }
-        }
-    }
-
-    fn describe(&mut self, step: &Step, creates: Option<NewTable>) {
-        let resolved = step
-            .keys
-            .resolve(&self.engine.variables.read().scope(), true);
-        let Ok(resolved) = resolved else {
-            return;
-        };
-        let Ok(Effects {
-            database:
-                Some(DatabaseUse {
-                    connection,
-                    table: Some(name),
-                    ..
-                }),
-            ..
-        }) = step.plugin.plugin.effects(resolved.config)
-        else {
-            return;
-        };
-        let table = creates.unwrap_or(NewTable {
-            name,
-            ..NewTable::default()
-        });
-        if self
-            .destinations
-            .iter()
-            .all(|it| (&it.connection, &it.table.name) != (&connection, &table.name))
-        {
-            self.destinations.push(Destination {
-                pipeline: self.engine.pipeline.clone(),
-                connection,
-                table,
-            });
         }
     }
 

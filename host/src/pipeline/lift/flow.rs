@@ -2,9 +2,9 @@
 
 use feedmill_plugin_api::prelude::*;
 
-use super::document::Node;
-use super::lift::Lifter;
-use super::{Flow, FlowStage, Link};
+use super::Lifter;
+use crate::pipeline::document::Node;
+use crate::pipeline::{Flow, FlowStage, Link};
 use crate::registry::Role;
 use crate::run::choose;
 

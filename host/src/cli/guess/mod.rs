@@ -1,9 +1,9 @@
 //! `feedmill guess`.
 
-use std::fmt::Write;
+mod text;
+
 use std::path::PathBuf;
 
-use feedmill_fields::{ColumnSpec, Doubt, Verdict};
 use feedmill_flat_file::Guess;
 use feedmill_plugin_api::config::Config;
 use feedmill_plugin_api::names::path_to_text;
@@ -11,6 +11,8 @@ use feedmill_plugin_api::{Error, Origin, Result};
 use serde::Serialize;
 use serde_json::Value;
 
+use self::text::spelled;
+pub use self::text::{literal, settling, stage};
 use super::{Stop, print, wrong};
 use crate::files::InputFile;
 use crate::files::windows::ordinary;
@@ -72,47 +74,6 @@ struct Keys {
     sheet: Option<String>,
 }
 
-/// Text as a TOML string in which nothing is expanded.
-pub fn literal(text: &str) -> String {
-    // JSON's escapes are TOML's too, but JSON leaves DEL as it is.
-    Value::from(text.replace("${", "$${"))
-        .to_string()
-        .replace('\x7f', "\\u007f")
-}
-
-fn spelled(value: &Value) -> String {
-    match value {
-        Value::String(text) => literal(text),
-        Value::Array(values) => format!(
-            "[{}]",
-            values.iter().map(spelled).collect::<Vec<_>>().join(", ")
-        ),
-        other => other.to_string(),
-    }
-}
-
-fn column(spec: &ColumnSpec) -> String {
-    let keys = [
-        ("format", spec.format.clone().into()),
-        ("decimal", spec.decimal.clone().into()),
-        ("null", spec.null.clone().into()),
-    ];
-    let keys = keys
-        .iter()
-        .filter(|(_, value): &&(_, Value)| !value.is_null());
-    let keys: String = keys
-        .map(|(key, value)| format!(", {key} = {}", spelled(value)))
-        .collect();
-    match keys.is_empty() {
-        true => literal(&spec.column.to_string()),
-        false => format!(
-            "{{ name = {}, type = \"{}\"{keys} }}",
-            literal(&spec.column.name),
-            spec.column.ty
-        ),
-    }
-}
-
 /// A reader's help, with its keys spelled as the options that stand for them here.
 fn with_options(help: &str) -> String {
     let command = <Keys as clap::Args>::augment_args(clap::Command::new(""));
@@ -122,59 +83,6 @@ fn with_options(help: &str) -> String {
         (help.replace(&format!("`{key}`"), &format!("`--{option}`")))
             .replace(&format!("`{key} = "), &format!("`--{option} "))
     })
-}
-
-/// Why a column was left as text, and the key and values that would settle it.
-pub fn settling(doubt: &Doubt) -> (&'static str, &'static str, [String; 2]) {
-    if doubt.ty.is_number() {
-        return (
-            "the comma may be a decimal mark or a thousands separator",
-            "decimal",
-            [",".into(), ".".into()],
-        );
-    }
-    let mark = doubt
-        .value
-        .chars()
-        .find(|it| "/.-".contains(*it))
-        .unwrap_or('/');
-    let formats = [format!("%d{mark}%m{mark}%Y"), format!("%m{mark}%d{mark}%Y")];
-    (
-        "the day or the month may come first",
-        "date_format",
-        formats,
-    )
-}
-
-/// A reader's stage, given its `path` in TOML.
-pub fn stage(guess: &Guess, path: &str) -> String {
-    let mut text = format!("[[task.flow]]\nuse = \"{}\"\npath = {path}\n", guess.reader);
-    for (key, value) in &guess.keys {
-        let _ = writeln!(text, "{key} = {}", spelled(value));
-    }
-    if guess.columns.is_empty() {
-        return text;
-    }
-    if let Some(line) = guess.total().map(Origin::line) {
-        let _ = writeln!(
-            text,
-            "# Line {line} looks like a total. To pass over it, guess with --skip-last 1."
-        );
-    }
-    text.push_str("columns = [\n");
-    for Verdict { spec, doubt, .. } in &guess.columns {
-        if let Some(doubt) = doubt {
-            let (why, key, [one, other]) = settling(doubt);
-            let _ = writeln!(text, "    # Left as text: in {:?}, {why}.", doubt.value);
-            let _ = writeln!(
-                text,
-                "    # To read it as {}, set {key} to \"{one}\" or \"{other}\".",
-                doubt.ty
-            );
-        }
-        let _ = writeln!(text, "    {},", column(spec));
-    }
-    text + "]\n"
 }
 
 impl Files {
@@ -291,7 +199,6 @@ impl Files {
             )?
             .1)
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let guessed = if first == "excel" {
             let (json, tables) = (Value::from(keys.clone()).to_string(), Vec::new());
             let columns = feedmill_excel::guess(names.len(), &open, Config { json, tables });
@@ -301,7 +208,7 @@ impl Files {
                 columns,
             })
         } else {
-            feedmill_flat_file::guess(names.len(), &open, keys, threads)
+            feedmill_flat_file::guess(names.len(), &open, keys, crate::run::threads())
         };
         guessed.map_err(|error| {
             if error.key.is_some() {
