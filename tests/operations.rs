@@ -135,6 +135,7 @@ fn a_watch_loads_what_arrives_outlives_failures_and_stops_cleanly() {
         .map(Result::unwrap);
     let mut awaits = |words: &str| assert!(log.any(|line| line.contains(words)), "no {words:?}");
     awaits("failed after");
+    awaits("rolled back (began 2");
     std::fs::create_dir(job.path("in")).unwrap();
     for (name, content, outcome) in [
         ("a", "n\n1\n", "done in"),
@@ -151,8 +152,26 @@ fn a_watch_loads_what_arrives_outlives_failures_and_stops_cleanly() {
     crate::job::signal(&run, "TERM");
     awaits("stopped watching");
     assert!(run.wait().unwrap().success());
+    job.call(&["report", "p.toml", "--out", "r.html"]).exits(0);
+    // The missing folder failed two passes or more, and the bad file one.
+    assert_eq!(job.read("r.html").matches("<details open>").count(), 2);
     assert_eq!(
         (job.sql("select n from t"), names(&job, "bad")),
         (vec!["1".into(), "3".into()], vec!["b".into()])
     );
+}
+
+#[test]
+fn the_summary_tells_two_tables_apart_and_preview_takes_the_name_of_their_loop() {
+    let job = with_a_bad_file();
+    let rejects =
+        "'t' }, { use = 'table', from = 'delimited.rejects', connection = 'db', table = 'bad' }";
+    let loading = pipeline(&[&each_file(
+        "name = 'feed'",
+        &[&LOAD.replace("'t' }", rejects)],
+    )]);
+    job.run(&loading)
+        .says(&["  table t    3 rows written\n  table bad  1 row written"]);
+    let shown = job.call(&["preview", "p.toml", "--task", "feed", "--rows", "1"]);
+    assert_eq!(shown.exits(0).stdout, "  n\nint\n---\n  1\n");
 }

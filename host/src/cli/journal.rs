@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use super::summary::Summary;
 use crate::pipeline::Pipeline;
-use crate::run::Failure;
 
 const KEPT_RUNS: usize = 100;
 const KEPT_ERRORS: usize = 100;
@@ -57,6 +56,8 @@ pub struct Rejected {
 impl Record {
     fn new(summary: &Summary) -> Self {
         let (run, failed, text) = (&summary.engine.run, summary.failed(), summary.text());
+        let mut errors = summary.errors();
+        errors.truncate(KEPT_ERRORS);
         let report = run.report.lock();
         let mut sent = Vec::new();
         for section in &report.sections {
@@ -78,11 +79,6 @@ impl Record {
             rows,
             lines: lines.iter().copied().collect(),
         });
-        let failures = summary
-            .failure
-            .iter()
-            .chain(&report.failures)
-            .take(KEPT_ERRORS);
         Self {
             format: FORMAT,
             run: run.id.clone(),
@@ -90,7 +86,7 @@ impl Record {
             seconds: summary.took.as_secs_f64(),
             failed,
             summary: text,
-            errors: failures.map(Failure::message).collect(),
+            errors,
             sent,
             rejects: rejects.collect(),
         }

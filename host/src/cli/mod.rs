@@ -203,7 +203,8 @@ fn checked(pipeline: Pipeline) -> Result<Arc<Pipeline>, Stop> {
     Ok(pipeline)
 }
 
-/// The tasks that `fit`, or the one of them that is called `name`. There is at least one.
+/// The tasks that `fit`, or those of them that are called `name` or lie inside a task that is.
+/// There is at least one.
 fn tasks<'a>(
     pipeline: &'a Pipeline,
     name: Option<&str>,
@@ -215,11 +216,13 @@ fn tasks<'a>(
         .into_iter()
         .filter(|task| fit(task))
         .collect();
-    let named: Vec<&Task> = fitting
-        .iter()
-        .copied()
-        .filter(|task| name.is_none_or(|name| task.name == name))
-        .collect();
+    let is_called = |task: &&Task| name.is_none_or(|name| task.name == name);
+    let mut named: Vec<&Task> = fitting.iter().copied().filter(is_called).collect();
+    if named.is_empty() {
+        let outer: Vec<&Task> = pipeline.all_tasks().into_iter().filter(is_called).collect();
+        let is_inside = |task: &&Task| outer.iter().any(|it| (it.id..it.end).contains(&task.id));
+        named.extend(fitting.iter().copied().filter(is_inside));
+    }
     match name {
         _ if !named.is_empty() => Ok(named),
         Some(name) => Err(wrong(Error::unknown(

@@ -67,7 +67,10 @@ impl Options {
         }
         let summary = self.pass(&pipeline);
         PROGRESS.hide();
-        let printed = self.report(&summary);
+        if !self.dry_run {
+            drop(journal::add(&summary));
+        }
+        let printed = self.report(&summary, "");
         if summary.failed() {
             Err(Stop::Reported)
         } else {
@@ -98,11 +101,9 @@ impl Options {
         }
     }
 
-    pub fn report(&self, summary: &Summary) -> Result<(), Stop> {
+    /// `ending` goes after the text of the summary.
+    pub fn report(&self, summary: &Summary, ending: &str) -> Result<(), Stop> {
         summary.failure.iter().for_each(log::failure);
-        if !self.dry_run {
-            drop(journal::add(summary));
-        }
         let fields = || {
             let mut fields = summary.json();
             fields["message"] = summary.text().lines().last().into();
@@ -112,7 +113,7 @@ impl Options {
                 .map(|fields| fields.shift_remove("variables"));
             fields
         };
-        log::event(summary.failed(), || summary.text(), fields);
+        log::event(summary.failed(), || summary.text() + ending, fields);
         if self.json {
             print(format!("{:#}\n", summary.json()))
         } else {

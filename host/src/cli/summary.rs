@@ -33,6 +33,16 @@ fn by_task(report: &Report) -> Vec<(&Section, Vec<&Section>)> {
     tasks
 }
 
+/// A stage's name and, if another of the `stages` has that too, what it reads or writes.
+fn label(stage: &Section, stages: &[&Section]) -> String {
+    let name = stage.stage.as_deref().unwrap_or_default();
+    let is_shared = stages.iter().filter(|it| it.stage == stage.stage).count() > 1;
+    match stage.target.as_ref().filter(|_| is_shared) {
+        Some(target) => format!("{name} {target}"),
+        None => name.to_owned(),
+    }
+}
+
 /// "1 row read", "2,000 rows read".
 fn figure(count: u64, label: &str) -> String {
     let mut words: Vec<&str> = label.split(' ').collect();
@@ -73,6 +83,13 @@ impl Summary {
         self.failure.is_some() || !self.engine.run.report.lock().failures.is_empty()
     }
 
+    /// What ended the run, and what it went on from.
+    pub fn errors(&self) -> Vec<String> {
+        let report = self.engine.run.report.lock();
+        let failures = self.failure.iter().chain(&report.failures);
+        failures.map(Failure::message).collect()
+    }
+
     pub fn text(&self) -> String {
         let report = self.engine.run.report.lock();
         let figures = |section| {
@@ -84,22 +101,16 @@ impl Summary {
         };
         let mut lines = Vec::new();
         for (task, stages) in by_task(&report) {
-            let width = stages
+            let counted = stages
                 .iter()
-                .filter_map(|stage| Some(stage.stage.as_ref()?.chars().count()))
-                .max()
-                .unwrap_or(0);
-            let mut details = Vec::new();
-            for stage in stages
-                .iter()
-                .filter(|stage| report.figures(stage).next().is_some())
-            {
-                details.push(format!(
-                    "  {:width$}  {}",
-                    stage.stage.as_deref().unwrap_or_default(),
-                    figures(stage)
-                ));
-            }
+                .filter(|it| report.figures(it).next().is_some());
+            let counted: Vec<_> = counted
+                .map(|it| (label(it, &stages), figures(it)))
+                .collect();
+            let width = counted.iter().map(|it| it.0.chars().count()).max();
+            let width = width.unwrap_or(0);
+            let line = |(label, figures)| format!("  {label:width$}  {figures}");
+            let mut details: Vec<String> = counted.into_iter().map(line).collect();
             let sections = std::iter::once(task).chain(stages);
             details.extend(
                 sections
@@ -121,11 +132,15 @@ impl Summary {
             (Some(_), _) => {
                 format!("failed after {took}; all that was not committed was rolled back")
             }
-            (None, 0) if self.engine.run.mode != Mode::Run => {
-                format!("dry run done in {took}; nothing was kept")
+            (None, failures) => {
+                let with =
+                    (failures > 0).then(|| format!(", with {}", figure(failures, "failures")));
+                let done = format!("done in {took}{}", with.unwrap_or_default());
+                match self.engine.run.mode {
+                    Mode::Run => done,
+                    _ => format!("dry run {done}; nothing was kept"),
+                }
             }
-            (None, 0) => format!("done in {took}"),
-            (None, failures) => format!("done in {took}, with {}", figure(failures, "failures")),
         });
         lines.join("\n")
     }

@@ -10,8 +10,8 @@ use feedmill_plugin_api::names::ASIDE_SUFFIX;
 use notify::event::{ModifyKind, RenameMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::Stop;
 use super::run::Options;
+use super::{Stop, journal};
 use crate::pipeline::{Foreach, Pipeline, Task};
 use crate::run::{interrupt, log};
 
@@ -26,18 +26,26 @@ const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
 /// Runs until a signal, which is a success.
 pub fn watch(pipeline: &Arc<Pipeline>, options: &Options, rescan: Duration) -> Result<(), Stop> {
     let (mut arrivals, mut last) = (Arrivals::new(pipeline), (None, Duration::ZERO));
+    let mut noted = Vec::new();
     log::info("watching; Ctrl-C stops");
     loop {
         arrivals.seen.store(false, Relaxed);
         let summary = options.pass(pipeline);
         let run = &summary.engine.run;
-        let (found_work, deferred) = {
+        let (found_work, advanced, deferred) = {
             let report = run.report.lock();
-            (report.found_work, report.deferred)
+            (report.found_work, report.advanced, report.deferred)
         };
+        let errors = summary.errors();
         if found_work || summary.failed() {
-            options.report(&summary)?;
+            // One night's outage must not push all other runs out of the report.
+            if advanced || errors.is_empty() || errors != noted {
+                drop(journal::add(&summary));
+            }
+            let began = format!(" (began {})", pipeline.local_time(run.started));
+            options.report(&summary, &began)?;
         }
+        noted = errors;
         let cause = summary
             .failure
             .as_ref()

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use feedmill_expression::Expression;
 use feedmill_plugin_api::config::Config;
+use feedmill_plugin_api::text::TICKS_PER_SECOND;
 use feedmill_plugin_api::{Effects, Error, Kind, Result};
 use indexmap::IndexMap;
 
@@ -194,6 +195,12 @@ impl Step {
         database.writes.then_some(&database.connection)
     }
 
+    /// The table, path or variable that it reads or writes, as that is written.
+    pub fn target(&self) -> Option<&str> {
+        let keys = ["table", "path", "into"].into_iter();
+        keys.filter_map(|key| self.node.get(key)?.as_text()).next()
+    }
+
     /// Whether it writes to standard output.
     pub fn prints(&self) -> bool {
         self.effects.writes_file.as_deref() == Some("-")
@@ -365,6 +372,14 @@ impl Pipeline {
             (Some(a), Some(b)) => a == b,
             _ => true,
         }
+    }
+
+    /// An instant as a person reads it, in its time zone.
+    pub fn local_time(&self, ticks: i64) -> String {
+        let zone = self.known.zone.clone();
+        let instant = jiff::Timestamp::from_second(ticks / TICKS_PER_SECOND).unwrap_or_default();
+        let local = instant.to_zoned(zone.unwrap_or_else(jiff::tz::TimeZone::system));
+        local.strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
     }
 
     pub fn is_param(&self, name: &str) -> bool {

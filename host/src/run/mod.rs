@@ -13,6 +13,7 @@ pub mod log;
 mod loops;
 mod once;
 mod progress;
+mod rejects;
 pub mod report;
 mod services;
 mod sessions;

@@ -1,82 +1,20 @@
 //! What a run read, skipped and wrote, for its summary.
 
-use feedmill_plugin_api::Error;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
 use super::Failure;
+use super::rejects::{RejectKind, Rejects};
+use crate::pipeline::Step;
 
 /// The most notes that one task or stage keeps.
 const MAX_NOTES: usize = 10;
-
-/// How many kinds of reject a run tells apart by their file, and how many lines it keeps of each.
-const MAX_REJECT_KINDS: usize = 200;
-const MAX_REJECT_LINES: usize = 10;
-
-/// Rejects that differ only in their line. Their values are not kept.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct RejectKind {
-    pub section: usize,
-    pub reason: String,
-    pub column: Option<String>,
-    pub file: Option<String>,
-}
-
-/// For each kind: how many there were, and their first lines.
-#[derive(Default)]
-pub struct Rejects(IndexMap<RejectKind, (u64, IndexSet<u64>)>);
-
-impl Rejects {
-    pub fn add(&mut self, section: usize, error: &Error) {
-        let (reason, column, file) = (
-            error.message.clone(),
-            error.column.clone(),
-            error.file.clone(),
-        );
-        self.add_all(
-            RejectKind {
-                section,
-                reason,
-                column,
-                file,
-            },
-            1,
-            error.line,
-        );
-    }
-
-    /// Gives the number of the kind that they were counted under.
-    fn add_all(
-        &mut self,
-        mut kind: RejectKind,
-        count: u64,
-        lines: impl IntoIterator<Item = u64>,
-    ) -> usize {
-        // Past the limit a new kind loses its file, and past twice that its reason.
-        if self.0.len() >= MAX_REJECT_KINDS && !self.0.contains_key(&kind) {
-            kind.file = None;
-            if self.0.len() >= 2 * MAX_REJECT_KINDS && !self.0.contains_key(&kind) {
-                (kind.reason, kind.column) = ("other reasons".into(), None);
-            }
-        }
-        let has_lines = kind.file.is_some();
-        let entry = self.0.entry(kind);
-        let at = entry.index();
-        let (total, kept) = entry.or_default();
-        *total += count;
-        kept.extend(
-            lines
-                .into_iter()
-                .filter(|_| has_lines)
-                .take(MAX_REJECT_LINES.saturating_sub(kept.len())),
-        );
-        at
-    }
-}
 
 /// A task, or one of its stages.
 pub struct Section {
     pub task: String,
     pub stage: Option<String>,
+    /// What the stage reads or writes.
+    pub target: Option<String>,
     /// Each figure's label and number.
     labels: Vec<(String, Figure)>,
     /// How many rows each output sent, by the number of its stage in the flow.
@@ -102,6 +40,8 @@ pub struct Report {
     pub failures: Vec<Failure>,
     /// Whether a `once` loop came to an item that was due.
     pub found_work: bool,
+    /// Whether it has added to a ledger.
+    pub advanced: bool,
     /// Whether a file was left for a later run.
     pub deferred: bool,
 }
@@ -112,12 +52,19 @@ impl Report {
         self.sections.push(Section {
             task,
             stage,
+            target: None,
             labels: Vec::new(),
             sent: Vec::new(),
             notes: IndexSet::new(),
             more_notes: 0,
         });
         self.sections.len() - 1
+    }
+
+    pub fn stage(&mut self, task: &str, step: &Step) -> usize {
+        let at = self.section(task, Some(&step.name));
+        self.sections[at].target = step.target().map(str::to_owned);
+        at
     }
 
     fn figure(&mut self, section: usize, label: &str) -> usize {

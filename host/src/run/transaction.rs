@@ -196,6 +196,7 @@ impl Engine {
             drop(guard);
             return Err(run.lose(error));
         }
+        let advanced = it.ledgers.pending() > 0;
         let (changes, unfinished) = (it.staging.take(), it.ledgers.commit());
         it.answers.commit();
         it.custody.let_go(&changes);
@@ -203,6 +204,7 @@ impl Engine {
         it.committed_firsts = it.firsts.len();
         let mut report = run.report.lock();
         report.commit();
+        report.advanced |= advanced;
         for mark in &mut it.marks {
             *mark = Mark {
                 firsts: it.firsts.len(),

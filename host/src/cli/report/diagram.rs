@@ -97,12 +97,9 @@ impl<'a> Diagram<'a> {
 
 /// The line under a stage's name: what it reads or writes, or else its plugin.
 fn detail(stage: &FlowStage) -> &str {
-    let keys = ["table", "path", "into", "use"]
-        .map(|key| stage.step.node.get(key).and_then(|node| node.as_text()));
-    let found = keys
-        .into_iter()
-        .flatten()
-        .find(|text| *text != stage.step.name);
+    let (step, plugin) = (&stage.step, stage.step.node.get("use"));
+    let texts = [step.target(), plugin.and_then(|node| node.as_text())];
+    let found = texts.into_iter().flatten().find(|text| *text != step.name);
     if stage.chooses {
         "where, order, limit"
     } else {

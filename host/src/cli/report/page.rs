@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Formatter};
 
-use feedmill_plugin_api::text::TICKS_PER_SECOND;
 use indexmap::IndexMap;
 use indicatif::HumanCount;
 
@@ -67,17 +66,7 @@ fn status(run: &Run) -> &'static str {
 
 impl Page<'_> {
     fn time(&self, ticks: i64) -> String {
-        let zone = self
-            .pipeline
-            .known
-            .zone
-            .clone()
-            .unwrap_or_else(jiff::tz::TimeZone::system);
-        let instant = jiff::Timestamp::from_second(ticks / TICKS_PER_SECOND).unwrap_or_default();
-        instant
-            .to_zoned(zone)
-            .strftime("%Y-%m-%d %H:%M:%S %Z")
-            .to_string()
+        self.pipeline.local_time(ticks)
     }
 
     fn records(&self) -> impl Iterator<Item = &Record> {

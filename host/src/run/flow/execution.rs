@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::plan::{Node, REJECTS};
 use super::{Planned, pump};
-use crate::run::report::Rejects;
+use crate::run::rejects::Rejects;
 
 /// An error, with the stage that it began in.
 pub type Blamed = (usize, Error);

@@ -67,7 +67,7 @@ impl Planned {
         let mut last = 0;
         let host = |stage: &crate::pipeline::FlowStage| {
             if !stage.chooses {
-                last = section.unwrap_or_else(|| report.section(task, Some(&stage.step.name)));
+                last = section.unwrap_or_else(|| report.stage(task, &stage.step));
             }
             Lent::new(engine, &stage.step, last, inputs.clone())
         };
