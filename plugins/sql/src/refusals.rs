@@ -28,7 +28,9 @@ pub fn outputs(shape: Shape, input: &[Column]) -> Shape {
     while find_column(input, &name).is_ok() {
         name += "_2";
     }
-    let columns = [input, &[Column::new(name, Type::TEXT)]].concat();
+    // The rows of an empty file have no columns, and the host tells them by that.
+    let cause = (!input.is_empty()).then(|| Column::new(name, Type::TEXT));
+    let columns = input.iter().cloned().chain(cause).collect();
     shape.with_rejects().output("refused", columns)
 }
 
