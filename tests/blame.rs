@@ -99,6 +99,16 @@ fn an_item_is_to_blame_for_the_columns_and_the_tables_that_it_names() {
 }
 
 #[test]
+fn a_value_that_a_renamed_column_refuses_is_the_fault_of_its_file() {
+    let job = with_sound_files();
+    job.sql("create table t (m int not null)");
+    let load = LOAD.replace("'t'", "'t', columns = { m = 'n == 2 ? NULL(DT_I4) : n' }");
+    let files = each_file("on_error = 'continue'", &[&load, QUARANTINE]);
+    job.fails(&pipeline(&[&files]), &["2 files, 1 failed"]);
+    assert_eq!(names(&job, "bad"), ["2"]);
+}
+
+#[test]
 fn the_table_of_an_outer_item_fails_that_item_and_none_of_its_files() {
     let job = with_sound_files();
     job.sql("create table a (other int)");

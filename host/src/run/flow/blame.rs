@@ -14,12 +14,11 @@ impl Planned {
             let named = engine.blame_names(names.into_iter().map(From::from).collect());
             return named.max(engine.blame_makers(&stage.step));
         }
-        let database = stage.step.effects.database.as_ref();
-        let loads = database.is_some_and(|it| it.table.is_some());
-        let Some(columns) = self.input_columns(at).filter(|_| loads) else {
+        let Some(table) = self.creates(at) else {
             return Blame::ANY_ITEM;
         };
-        let is_lacking = |name: &String| find_column(columns, name).is_err();
+        let by_name = stage.step.node.get("by_position").is_none();
+        let is_lacking = |name: &String| by_name && find_column(&table.columns, name).is_err();
         if begun && !error.column.as_ref().is_some_and(is_lacking) {
             return Blame::ANY_ITEM;
         }
