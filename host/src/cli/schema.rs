@@ -28,6 +28,10 @@ fn schema(registry: &Registry) -> Result<Json> {
     foreach.shift_remove("from");
     foreach.insert("as".into(), task["as"].clone());
 
+    for keys in [&mut top, &mut task, &mut stage] {
+        keys.extend(keys::todo());
+    }
+
     let mut tasks = vec![("pipeline", keys::pipeline_task())];
     let (mut stages, mut enumerators) = (Vec::new(), Vec::new());
     for plugin in registry.all() {
@@ -52,9 +56,11 @@ fn schema(registry: &Registry) -> Result<Json> {
     let mut task = by_use(task, tasks);
     task["if"] = json!({ "required": ["use"] });
     task["else"] = bare;
-    task["oneOf"] = json!(bodies);
+    // What is left to do may have no body yet.
+    let unfinished = json!({ "required": ["todo"] });
+    task["anyOf"] = json!([{ "oneOf": bodies }, unfinished]);
     let [mut stage, mut foreach] = [by_use(stage, stages), by_use(foreach, enumerators)];
-    stage["required"] = json!(["use"]);
+    stage["anyOf"] = json!([{ "required": ["use"] }, unfinished]);
     foreach["required"] = json!(["use"]);
     Ok(json!({
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -79,6 +79,12 @@ pub fn task() -> Keys {
     ])
 }
 
+/// The top, a task and a stage all take it.
+#[rustfmt::skip]
+pub fn todo() -> Keys {
+    keys([("todo", texts(), "What is not finished here. `check` and `run` refuse the pipeline until it is deleted.")])
+}
+
 /// The schema of `use = "pipeline"`, which is the host's own.
 #[rustfmt::skip]
 pub fn pipeline_task() -> Json {
