@@ -1,6 +1,7 @@
-//! The tasks set, assert, file, process and mail.
+//! The tasks set, assert, file, process, mail and ftp.
 
-mod mail;
+pub mod ftp;
+pub mod mail;
 #[cfg(unix)]
 mod process;
 

@@ -4,6 +4,7 @@ use std::fs;
 
 use super::{Block, blocks};
 use crate::job::{Job, repository};
+use crate::tasks::ftp;
 
 /// What a fragment may take for granted.
 const SETTING: &str = r#"
@@ -53,12 +54,14 @@ fn pipelines(block: &str) -> Vec<String> {
 }
 
 /// With the manual's made-up servers replaced by what is on this machine.
-fn local(pipeline: &str) -> String {
+fn local(pipeline: &str, job: &Job) -> String {
     let is_remote = |line: &str| {
         line.contains("postgres://") || line.contains("mssql://") || line.contains("Data Source=")
     };
     let line = |line: &str| match line.split_once(" = ") {
         Some((name, _)) if is_remote(line) => format!("{name} = 'sqlite:server.db'"),
+        Some(("server", r#""ftp.example.com""#)) => format!("server = '{}'", ftp::server(job)),
+        Some(("password", _)) => "password = 'secret'".to_owned(),
         Some(("server", _)) => "server = '127.0.0.1:1'".to_owned(),
         Some(("command", _)) => format!(
             "command = ['{}', '--version']",
@@ -99,7 +102,7 @@ fn every_pipeline_and_fragment_runs() {
                 .unwrap();
             for outcome in [
                 job.with(&pipeline, &["check"]),
-                job.with(&local(&pipeline), &["run"]),
+                job.with(&local(&pipeline, &job), &["run"]),
             ] {
                 failures.extend(
                     (outcome.code != Some(0)).then(|| format!("{page}:\n{}", outcome.stderr)),

@@ -6,7 +6,7 @@ use super::{file, task};
 use crate::job::Job;
 
 /// An SMTP server with no TLS, for one visit. It gives its address, and then all that it heard.
-fn server() -> (String, JoinHandle<String>) {
+pub fn server() -> (String, JoinHandle<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     let serve = move || {
@@ -35,7 +35,7 @@ fn server() -> (String, JoinHandle<String>) {
 }
 
 /// The user `ada` and the password `p@ss/word`, as PLAIN sends them.
-const LOGIN: &str = "AGFkYQBwQHNzL3dvcmQ=";
+pub const LOGIN: &str = "AGFkYQBwQHNzL3dvcmQ=";
 
 fn mail(server: &str, keys: &str) -> String {
     task(

@@ -28,6 +28,13 @@ const FAMILY: &str =
     "(trap 'sleep 0.2; touch ended; exit' TERM; touch started; sleep 30 & wait) & wait";
 
 #[test]
+fn a_line_of_arguments_is_taken_apart_and_any_exit_code_may_do() {
+    let keys = "arguments = 'sh \"a b\" c'\nexit_codes = 'any'\ninto = 'said'";
+    let variables = Job::new().variables(&shell(r#"printf '%s|' "$@"; exit 3"#, keys));
+    assert_eq!(variables["said"], "a b|c|");
+}
+
+#[test]
 fn arguments_reach_a_program_beside_the_pipeline_untouched() {
     let job = Job::new();
     let keys = "command = ['./show', 'a b; $(c) *', '${n}']\ninto = 'said'";

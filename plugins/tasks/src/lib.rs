@@ -1,9 +1,11 @@
-//! The tasks set, assert, file, process and mail.
+//! The tasks set, assert, file, process, mail and ftp.
 
 #![forbid(unsafe_code)]
 
+mod address;
 mod assert;
 mod file;
+mod ftp;
 mod mail;
 mod process;
 mod set;
@@ -17,4 +19,5 @@ pub fn plugins() -> Plugins {
         .task::<file::File>()
         .task::<process::Process>()
         .task::<mail::Mail>()
+        .task::<ftp::Ftp>()
 }

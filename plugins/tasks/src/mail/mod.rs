@@ -7,7 +7,7 @@ use std::{fs, thread, time};
 use feedmill_plugin_api::config::{Duration, OneOrMany};
 use feedmill_plugin_api::prelude::*;
 use lettre::Message;
-use lettre::message::header::{ContentTransferEncoding, ContentType};
+use lettre::message::header::{ContentTransferEncoding, ContentType, HeaderName, HeaderValue};
 use lettre::message::{Attachment, Body, Mailbox, Mailboxes};
 use lettre::message::{MessageBuilder, MultiPart, SinglePart};
 use schemars::JsonSchema;
@@ -45,12 +45,22 @@ pub struct Mail {
     /// One line. Line breaks in it become spaces.
     #[serde(default)]
     subject: String,
+    /// How mail programs are to mark it.
+    priority: Option<Priority>,
     /// Plain text.
     #[serde(default)]
     body: String,
     /// A file to attach, or a list of them.
     #[serde(default)]
     attach: OneOrMany<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Priority {
+    High = 1,
+    Normal = 3,
+    Low = 5,
 }
 
 fn mailboxes(text: &str) -> Result<Vec<Mailbox>> {
@@ -96,6 +106,10 @@ impl Mail {
         }
         if recipients == 0 {
             return Err(Error::new("the mail has no recipient").key("to"));
+        }
+        if let Some(priority) = self.priority {
+            let name = HeaderName::new_from_ascii_str("X-Priority");
+            headers = headers.raw_header(HeaderValue::new(name, (priority as u8).to_string()));
         }
         Ok(headers.subject(one_line(&self.subject)))
     }

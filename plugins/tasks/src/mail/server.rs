@@ -1,6 +1,5 @@
 //! Where mail goes, and how safely.
 
-use std::net::IpAddr;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -11,6 +10,8 @@ use lettre::transport::smtp::{self, SMTP_PORT, SUBMISSION_PORT, SUBMISSIONS_PORT
 use lettre::{Message, SmtpTransport, Transport};
 use percent_encoding::percent_decode_str;
 use url::Url;
+
+use crate::address;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Security {
@@ -29,10 +30,7 @@ pub struct Server {
 
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.host.contains(':') {
-            true => write!(f, "[{}]:{}", self.host, self.port),
-            false => write!(f, "{}:{}", self.host, self.port),
-        }
+        address::show(&self.host, self.port, f)
     }
 }
 
@@ -76,9 +74,8 @@ impl Server {
                 return Err(Error::new(message));
             }
         };
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_loopback = host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let host = address::host_of(&url);
+        let is_loopback = address::is_loopback(host);
         let wraps = url.scheme() == "smtps" || url.port() == Some(SUBMISSIONS_PORT);
         let security = match tls.unwrap_or(wraps || !is_loopback) {
             true if wraps => Security::FromTheStart,

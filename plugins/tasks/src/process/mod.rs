@@ -1,4 +1,5 @@
 mod child;
+mod line;
 mod output;
 
 use std::io;
@@ -21,6 +22,9 @@ use output::Transcript;
 pub struct Process {
     /// The program, then each of its arguments. A bare name is looked for on `PATH`.
     command: Vec<String>,
+    /// More arguments, as one line that is taken apart as on Windows. Spaces and quotes in a
+    /// `${…}` count, so `command` is safer for the names of files.
+    arguments: Option<String>,
     /// The folder to run it in. The default is the pipeline's.
     folder: Option<String>,
     /// Environment variables to add.
@@ -30,13 +34,34 @@ pub struct Process {
     stdin: Option<String>,
     /// How long it may run before it is ended and the task fails: `"10m"`.
     timeout: Option<Duration>,
-    /// The exit codes that mean success. The default is 0.
-    exit_codes: Option<OneOrMany<i32>>,
+    /// The exit codes that mean success, or `"any"`. The default is 0.
+    exit_codes: Option<ExitCodes>,
     /// A variable for its standard output, as text without the last line end.
     into: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = r#"expected a number, a list of them, or "any""#)]
+enum ExitCodes {
+    Any(Any),
+    These(OneOrMany<i32>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Any {
+    Any,
+}
+
 impl Process {
+    fn means_success(&self, code: i32) -> bool {
+        match &self.exit_codes {
+            None => code == 0,
+            Some(ExitCodes::Any(Any::Any)) => true,
+            Some(ExitCodes::These(codes)) => codes.contains(&code),
+        }
+    }
+
     fn program(&self) -> Result<&str> {
         match self.command.first() {
             Some(program) if !program.is_empty() => Ok(program),
@@ -70,6 +95,9 @@ impl Process {
             .args(self.command[1..].iter().map(|text| path_from_text(text)))
             .envs(self.env.iter().map(|(k, text)| (k, path_from_text(text))))
             .current_dir(folder);
+        if let Some(arguments) = &self.arguments {
+            line::add(&mut command, arguments);
+        }
         Ok(command)
     }
 }
@@ -118,7 +146,7 @@ impl TaskPlugin for Process {
     }
 
     fn check(&self, _: &Host) -> Result<()> {
-        if self.exit_codes.as_ref().is_some_and(|all| all.is_empty()) {
+        if matches!(&self.exit_codes, Some(ExitCodes::These(codes)) if codes.is_empty()) {
             return Err(Error::new("no exit code would mean success").key("exit_codes"));
         }
         self.program().map(drop)
@@ -136,7 +164,7 @@ impl TaskPlugin for Process {
         let failure = match child.wait(&mut transcript, host)? {
             None => Error::new("took longer than its `timeout`, and was ended").key("timeout"),
             Some(status) => match status.code() {
-                Some(code) if self.exit_codes.as_deref().unwrap_or(&[0]).contains(&code) => {
+                Some(code) if self.means_success(code) => {
                     let Some(name) = &self.into else {
                         return Ok(());
                     };
