@@ -1,7 +1,10 @@
 //! SSIS packages become pipelines that run, or that say what is left to do.
 
+mod configurations;
+mod databases;
 mod flows;
 mod package;
+mod tasks;
 
 use std::io::Write;
 
@@ -110,7 +113,30 @@ fn a_failure_constraint_answers_only_its_own_task() {
         constraint("second", "second failed", r#"DTS:Value="1""#),
     ];
     run(&job, &control_flow(&[], &tasks, &constraints)).exits(1);
-    assert_eq!(job.sql("select entry from log"), ["second failed"]);
+    assert_eq!(job.sql("select entry from log"), ["first", "second failed"]);
+}
+
+#[test]
+fn a_task_may_wait_for_the_success_of_one_and_the_end_of_another() {
+    for (first, second, entries) in [
+        (log("a"), log("b"), &["a", "b", "c", "d"][..]),
+        (
+            log("a"),
+            sql("b", "DELETE FROM missing", ""),
+            &["a", "c", "d"],
+        ),
+        (sql("a", "DELETE FROM missing", ""), log("b"), &[]),
+    ] {
+        let job = with_log();
+        let constraints = [
+            constraint("a", "c", r#"DTS:LogicalAnd="True""#),
+            constraint("b", "c", r#"DTS:LogicalAnd="True" DTS:Value="2""#),
+            constraint("c", "d", ""),
+        ];
+        let tasks = [first, second, log("c"), log("d")];
+        run(&job, &control_flow(&[], &tasks, &constraints)).exits((entries.len() < 4).into());
+        assert_eq!(job.sql("select entry from log"), entries);
+    }
 }
 
 #[test]
@@ -340,7 +366,15 @@ fn what_is_not_carried_over_is_a_todo() {
             "property `Connection`",
         ),
         (sql("a", "exec dbo.load", ""), "translate this T-SQL"),
-        (task("a", "FtpTask", ""), "FtpTask"),
+        (task("a", "XMLTask", ""), "XMLTask"),
+        (
+            sql(
+                "a",
+                "select 1 select 2",
+                r#"<ResultBinding ResultName="0" DtsVariableName="User::n"/>"#,
+            ),
+            "one result",
+        ),
         (
             task(
                 "a",
@@ -385,30 +419,4 @@ fn a_file_that_is_no_usable_package_gets_one_sentence() {
         assert_eq!(refused.stderr.trim().lines().count(), 1);
         assert!(!job.path("p.toml").exists());
     }
-}
-
-#[test]
-fn a_line_of_arguments_becomes_a_list() {
-    let job = Job::new();
-    let arguments = escaped(r#""e \"" + @file + "\" -o" + @[User::file] + " \"a b\"""#);
-    let inside = format!(
-        r#"<DTS:PropertyExpression DTS:Name="Arguments">{arguments}</DTS:PropertyExpression><DTS:ObjectData><ExecuteProcessData Executable="unzip"/></DTS:ObjectData>"#
-    );
-    let tasks = [executable(
-        "unpack",
-        "Microsoft.ExecuteProcess",
-        "",
-        &inside,
-    )];
-    import(
-        &job,
-        &control_flow(&[variable("file", 8, "a.zip", "")], &tasks, &[]),
-        &[],
-    )
-    .exits(0);
-    let text = job.read("p.toml");
-    assert!(
-        text.contains(r#"command = ["unzip", "e", "${@file}", "-o${@file}", "a b"]"#),
-        "{text}"
-    );
 }

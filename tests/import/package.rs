@@ -38,7 +38,7 @@ pub fn variable(name: &str, kind: u32, value: &str, expression: &str) -> String 
     )
 }
 
-fn connection(name: &str, kind: &str, expression: &str, data: &str) -> String {
+pub fn connection(name: &str, kind: &str, expression: &str, data: &str) -> String {
     format!(
         r#"<DTS:ConnectionManager DTS:ObjectName="{name}" DTS:DTSID="{name}" DTS:CreationName="{kind}"><DTS:PropertyExpression DTS:Name="ConnectionString">{expression}</DTS:PropertyExpression><DTS:ObjectData>{data}</DTS:ObjectData></DTS:ConnectionManager>"#
     )

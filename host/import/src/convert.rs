@@ -4,24 +4,39 @@ use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 
+use crate::configurations::Configured;
+use crate::connections::{Place, Reach};
 use crate::document::{Table, Value, plain, unique};
 use crate::project::Project;
-use crate::sql::{Target, ddl};
+use crate::sql::translate::Columns;
+use crate::sql::{Target, ddl, names};
 use crate::types::Column;
 use crate::variables::{Usage, Variables};
 use crate::xml::Element;
-use crate::{Options, secrets};
+use crate::{Options, commits, secrets};
 
 /// A package that was imported, as one that runs it needs to know it.
 #[derive(Clone)]
 pub struct Child {
     pub file: String,
-    /// For `$Package::name` or `$Project::name`, its name in the pipeline.
+    /// For `$Package::name`, `$Project::name` or `$Parent::variable number`, its param.
     pub params: IndexMap<String, String>,
     pub whole: bool,
 }
 
+/// The database and the name that a table had, in lower case.
+type Origin = [String; 2];
+
+/// What is known of the packages of a project that were imported so far.
+#[derive(Default)]
+pub struct Siblings {
+    pub children: HashMap<String, Child>,
+    /// For each table under `--to`.
+    pub origins: HashMap<String, Origin>,
+}
+
 pub struct Draft {
+    pub origins: Vec<(String, Origin)>,
     pub top: Table,
     /// The names and texts of the files beside the pipeline.
     pub files: Vec<(String, String)>,
@@ -33,8 +48,11 @@ pub struct Converter<'a> {
     pub project: &'a Project,
     pub package: &'a Element,
     pub options: &'a Options<'a>,
-    pub children: &'a HashMap<String, Child>,
+    pub siblings: &'a Siblings,
+    /// These two are of the connection that was last asked for.
     pub target: Target,
+    pub place: Place,
+    pub reach: Reach,
     stem: &'a str,
     pub variables: Variables,
     /// How the whole package uses its variables, as the first pass found.
@@ -43,10 +61,16 @@ pub struct Converter<'a> {
     pub ancestry: Vec<&'a Element>,
     /// Whether this is inside a handler of errors.
     pub handling: bool,
+    /// Inside a handler that runs before or after one task, that task.
+    pub source: Option<&'a Element>,
     pub connections: IndexMap<String, String>,
     pub tables: IndexMap<String, Vec<Column>>,
-    /// For a table under `--to`, the database and the name that it had, in lower case.
-    pub origins: HashMap<String, String>,
+    /// The database that each of those is in.
+    pub targets: HashMap<String, Target>,
+    /// The columns that SQL may name, as far as the package tells.
+    pub columns: Columns,
+    /// For each table under `--to`, with its server.
+    pub origins: HashMap<String, (Origin, String)>,
     pub todos: IndexSet<String>,
     notes: IndexSet<String>,
     files: IndexMap<String, String>,
@@ -56,45 +80,75 @@ impl<'a> Converter<'a> {
     /// Converts twice, since how a variable is best written depends on all of its uses.
     pub fn draft(
         project: &'a Project,
-        package: &'a Element,
+        (package, configured): (&'a Element, &Configured),
         (file, stem): (&str, &'a str),
         options: &'a Options<'a>,
-        children: &'a HashMap<String, Child>,
+        siblings: &'a Siblings,
     ) -> Draft {
-        let pass = |usage| {
+        let pass = |usage, columns| {
             let mut converter = Converter {
                 project,
                 package,
                 options,
-                children,
+                siblings,
+                place: Place::default(),
+                reach: Reach::default(),
+                targets: HashMap::new(),
+                columns,
                 target: Target::of(options.to),
                 stem,
                 variables: Variables::new(project, package),
                 usage,
                 ancestry: Vec::new(),
                 handling: false,
+                source: None,
                 connections: IndexMap::new(),
                 tables: IndexMap::new(),
                 origins: HashMap::new(),
-                todos: IndexSet::new(),
+                todos: configured.todos.iter().cloned().collect(),
                 notes: IndexSet::new(),
                 files: IndexMap::new(),
             };
             converter.note("The run is one transaction on each connection: the first failure stops it and undoes what came before. Branches run one after the other.");
+            converter.notes.extend(configured.notes.iter().cloned());
             let tasks = converter.executable(package);
             (converter, tasks)
         };
-        let (converter, tasks) = pass(pass(Usage::default()).0.variables.usage);
+        let (mut first, _) = pass(Usage::default(), Columns::new());
+        for (table, loaded) in &first.tables {
+            let name = first.last_name(table);
+            let known = first.columns.entry(name).or_default();
+            if !known.is_made {
+                known.columns = loaded
+                    .iter()
+                    .map(|it| (it.name.to_lowercase(), it.ty.family))
+                    .collect();
+            }
+        }
+        let (converter, tasks) = pass(first.variables.usage, first.columns);
         converter.finish(file, tasks)
+    }
+
+    /// The last part of the name that one of `tables` had, in lower case.
+    fn last_name(&self, table: &str) -> String {
+        let parts = names::parts(&table.to_lowercase());
+        let old = self
+            .origins
+            .get(&parts.join("."))
+            .and_then(|it| it.0[1].rsplit('.').next());
+        old.or(parts.last().map(String::as_str))
+            .unwrap_or_default()
+            .to_owned()
     }
 
     fn finish(mut self, file: &str, mut tasks: Vec<Table>) -> Draft {
         let package = self.package;
-        if package.is("EnableConfig") {
-            for configuration in package.list("Configurations") {
-                let source = secrets::hide(configuration.get("ConfigurationString"));
-                self.todos.insert(format!("take over the package configuration `{source}`: give its values by --set or ${{env.…}}"));
-            }
+        if self.reach.may_block_itself() {
+            self.note("Each task commits, as in SSIS, since two connections to one server could wait for each other's locks.");
+            commits::after_each_task(&mut tasks);
+        }
+        if commits::keep_audit_rows(&mut tasks) {
+            self.note("The run commits after it adds a row that is updated on a failure.");
         }
         if !package.list("LogProviders").is_empty() {
             self.note("Log providers are left out. A run logs to standard error, and `feedmill report` shows past runs.");
@@ -111,9 +165,18 @@ impl<'a> Converter<'a> {
         }
         let (mut top, params) = self.declarations();
         if !self.tables.is_empty() {
+            // Its own statement has the keys and the identity.
+            let makes = |it: &&String| {
+                self.columns
+                    .get(&self.last_name(it))
+                    .is_some_and(|it| it.is_made && !it.is_dropped)
+            };
+            let made: Vec<String> = self.tables.keys().filter(makes).cloned().collect();
             self.files.insert(
                 format!("{}.sql", self.stem),
-                ddl::script(&self.tables, self.target),
+                ddl::script(&self.tables, &made, |it| {
+                    *self.targets.get(it).unwrap_or(&self.target)
+                }),
             );
         }
         let paths = self
@@ -138,6 +201,11 @@ impl<'a> Converter<'a> {
             self.notes.into_iter().collect(),
         );
         Draft {
+            origins: self
+                .origins
+                .into_iter()
+                .map(|(table, it)| (table, it.0))
+                .collect(),
             top,
             files,
             notes,

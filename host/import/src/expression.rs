@@ -260,7 +260,10 @@ pub fn only_expressions_on(owner: &Element, handled: &dyn Fn(&str) -> bool) -> D
         "DelayValidation",
         "LoggingMode",
     ];
-    let mut names = owner.all("PropertyExpression").map(|it| it.get("Name"));
+    let written = owner
+        .all("PropertyExpression")
+        .filter(|it| !it.text.trim().is_empty());
+    let mut names = written.map(|it| it.get("Name"));
     match names.find(|name| !harmless.contains(name) && !handled(name)) {
         Some(name) => Err(format!(
             "carry over the expression on the property `{name}`"

@@ -6,6 +6,8 @@
 
 #![forbid(unsafe_code)]
 
+mod commits;
+mod configurations;
 mod connections;
 mod convert;
 mod document;
@@ -27,7 +29,7 @@ mod xml;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use convert::{Child, Converter};
+use convert::{Child, Converter, Siblings};
 use project::Project;
 
 /// Something converted, or what is left to do about it. Names in the text are in backticks.
@@ -90,6 +92,7 @@ pub fn import(paths: &[PathBuf], options: &Options) -> Vec<Outcome> {
         outcomes: Vec::new(),
         stems: HashSet::new(),
         done: HashMap::new(),
+        projects: HashMap::new(),
     };
     for path in paths {
         match Project::find(path) {
@@ -117,6 +120,7 @@ struct Importer<'a> {
     stems: HashSet<String>,
     /// `None` for a package that is under way, or could not be imported.
     done: HashMap<PathBuf, Option<Child>>,
+    projects: HashMap<PathBuf, Siblings>,
 }
 
 impl Importer<'_> {
@@ -142,14 +146,18 @@ impl Importer<'_> {
         name: &str,
         depth: usize,
     ) -> Result<(Imported, Child), String> {
-        let package = project.package(name)?;
+        let mut package = project.package(name)?;
+        let mut configured = configurations::apply(&mut package, project);
+        let supplied =
+            connections::missing::supply(&mut package, project, self.options.to.is_some());
+        configured.notes.extend(supplied);
         let stem = Path::new(name)
             .file_stem()
             .unwrap_or_default()
             .to_string_lossy();
         let stem = document::unique(&stem, |it| self.stems.contains(&it.to_lowercase()));
         self.stems.insert(stem.to_lowercase());
-        let mut children = HashMap::new();
+        let mut children = Vec::new();
         for file in tasks::child::files(&package, project)
             .into_iter()
             .filter(|_| depth < MAX_ANCESTRY)
@@ -159,7 +167,18 @@ impl Importer<'_> {
                 .and_then(|name| self.package(project, name, depth + 1));
             children.extend(child.map(|child| (file, child)));
         }
-        let mut draft = Converter::draft(project, &package, (name, &stem), self.options, &children);
+        let siblings = self.projects.entry(project.place.clone()).or_default();
+        siblings.children.extend(children);
+        let mut draft = Converter::draft(
+            project,
+            (&package, &configured),
+            (name, &stem),
+            self.options,
+            siblings,
+        );
+        for (table, origin) in draft.origins {
+            siblings.origins.entry(table).or_insert(origin);
+        }
         // A mistake can hide others, and each round takes at least one task out of the check.
         loop {
             let before = draft.top.all_todos().len();

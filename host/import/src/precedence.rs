@@ -6,12 +6,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::Done;
 use crate::convert::Converter;
 use crate::document::Table;
 use crate::expression::{operand, reference};
 use crate::variables::{BOOLEAN, Id};
 use crate::xml::Element;
+use crate::{Done, commits};
 
 #[derive(Clone, Copy, PartialEq)]
 enum After {
@@ -44,6 +44,20 @@ struct Node {
     answers: Option<(&'static str, Vec<usize>)>,
     /// The variables to set once it has run.
     opens: Vec<(String, String)>,
+    /// Those to set once it has failed or ended, each with its `on`.
+    reports: Vec<(&'static str, String, String)>,
+    /// It runs if its `when` holds, however the tasks before it ended.
+    regardless: bool,
+}
+
+impl After {
+    fn on(self) -> &'static str {
+        match self {
+            After::Success => "success",
+            After::Failure => "failure",
+            After::Completion => "always",
+        }
+    }
 }
 
 /// A container has at most this many tasks of its own.
@@ -86,13 +100,7 @@ impl<'a> Converter<'a> {
         }
         let mut closed = Vec::new();
         for &at in &order {
-            if let Err(what) = self.place(&mut nodes, at, &mut closed) {
-                let Node { name, tasks, .. } = &mut nodes[at];
-                match tasks.first_mut() {
-                    Some(task) => task.todos.push(what),
-                    None => tasks.push(Table::todo(what).led_by("name", &*name)),
-                }
-            }
+            self.place(&mut nodes, at, &mut closed);
         }
         let reset = (!closed.is_empty()).then(|| Table::setting(closed));
         reset
@@ -161,42 +169,29 @@ impl<'a> Converter<'a> {
     }
 
     /// Decides in which branch a task stands, and on what condition.
-    fn place(
-        &mut self,
-        nodes: &mut [Node],
-        at: usize,
-        closed: &mut Vec<(String, String)>,
-    ) -> Done<()> {
+    fn place(&mut self, nodes: &mut [Node], at: usize, closed: &mut Vec<(String, String)>) {
         let edges = std::mem::take(&mut nodes[at].edges);
         let Some(first) = edges.first() else {
-            return Ok(());
+            return;
         };
         let or = edges.iter().any(|edge| edge.or);
         if edges.iter().any(|edge| edge.after != After::Success) {
+            self.note("A task that answers a failure runs after the rollback. If it uses a database, the run commits before the task that may fail.");
             let alike = edges
                 .iter()
                 .all(|edge| edge.after == first.after && edge.condition == first.condition);
-            let one_is_enough = edges.len() == 1 || (or && first.after == After::Failure);
-            if !alike || !one_is_enough {
-                return Err("say when this runs, since it waits for the failure or completion of several tasks".into());
+            if alike && (edges.len() == 1 || (or && first.after == After::Failure)) {
+                let answered = edges.iter().map(|edge| edge.from).collect();
+                nodes[at].answers = Some((first.after.on(), answered));
+                nodes[at].when.clone_from(&first.condition);
+                return;
             }
-            let on = if first.after == After::Failure {
-                "failure"
-            } else {
-                "always"
-            };
-            self.note("A task that answers a failure runs after the rollback, so the work of the tasks before it is undone.");
-            nodes[at].answers = Some((on, edges.iter().map(|edge| edge.from).collect()));
-            nodes[at].when.clone_from(&first.condition);
-            return Ok(());
+            nodes[at].regardless = true;
         }
         let homes: Vec<_> = edges.iter().map(|edge| home(nodes, edge.from)).collect();
         let together = homes.iter().all(|it| *it == homes[0]);
-        if !together && homes.iter().any(|it| answers_another(nodes, *it)) {
-            return Err(
-                "say when this runs, since it follows both a failure and other tasks".into(),
-            );
-        }
+        nodes[at].regardless |= !together && homes.iter().any(|it| answers_another(nodes, *it));
+        let regardless = nodes[at].regardless;
         let mut terms = Vec::new();
         for (edge, home) in edges.iter().zip(&homes) {
             let meddles = |(other, node): (usize, &Node)| {
@@ -206,7 +201,8 @@ impl<'a> Converter<'a> {
                     || node.ancestors.contains(&at);
                 !ordered && node.writes.iter().any(|id| edge.reads.contains(id))
             };
-            if (together || home.is_none()) && !nodes.iter().enumerate().any(meddles) {
+            if !regardless && (together || home.is_none()) && !nodes.iter().enumerate().any(meddles)
+            {
                 terms.push(edge.condition.clone());
                 continue;
             }
@@ -215,11 +211,16 @@ impl<'a> Converter<'a> {
             let name = self.variables.all[id].name.clone();
             terms.push(Some(reference(&name)));
             closed.extend(self.in_loop().then(|| (name.clone(), "FALSE".into())));
-            nodes[edge.from]
-                .opens
-                .push((name, edge.condition.clone().unwrap_or("TRUE".into())));
+            let (from, value) = (
+                &mut nodes[edge.from],
+                edge.condition.clone().unwrap_or("TRUE".into()),
+            );
+            match edge.after {
+                After::Success => from.opens.push((name, value)),
+                after => from.reports.push((after.on(), name, value)),
+            }
         }
-        nodes[at].branch = homes[0].filter(|_| together);
+        nodes[at].branch = homes[0].filter(|_| together && !regardless);
         let always = or && terms.contains(&None);
         let terms: Vec<String> = terms.into_iter().flatten().collect();
         nodes[at].when = match &terms[..] {
@@ -234,7 +235,6 @@ impl<'a> Converter<'a> {
                     .join(if or { " || " } else { " && " }),
             ),
         };
-        Ok(())
     }
 }
 
@@ -266,7 +266,8 @@ fn home(nodes: &[Node], at: usize) -> Option<usize> {
 }
 
 fn answers_another(nodes: &[Node], head: Option<usize>) -> bool {
-    std::iter::successors(head, |at| nodes[*at].branch).any(|at| nodes[at].answers.is_some())
+    std::iter::successors(head, |at| nodes[*at].branch)
+        .any(|at| nodes[at].answers.is_some() || nodes[at].regardless)
 }
 
 /// The tasks that stand in the branch of `head`, after the head itself.
@@ -293,9 +294,17 @@ fn with_followers(nodes: &[Node], order: &[usize], at: usize) -> Vec<Table> {
         .filter(answers)
         .flat_map(|it| with_followers(nodes, order, *it))
         .collect();
+    let report = |(on, name, value): &(&str, String, String)| {
+        Table::setting(vec![(name.clone(), value.clone())]).led_by("on", *on)
+    };
+    let answers: Vec<Table> = node.reports.iter().map(report).chain(answers).collect();
     if !answers.is_empty() {
+        // A failure undoes what is not committed, and what answers it may build on that.
+        let builds = !node.reports.is_empty() || answers.iter().any(commits::uses_database);
+        let commit = builds.then(commits::point);
         // `on` looks at all earlier tasks beside it, so these get a container of their own.
-        tasks = vec![Table::holding([tasks, answers].concat())];
+        let watched = Table::holding([tasks, answers].concat());
+        tasks = commit.into_iter().chain([watched]).collect();
     }
     tasks.extend((!node.opens.is_empty()).then(|| Table::setting(node.opens.clone())));
     if home(nodes, at) != Some(at) {
@@ -309,7 +318,12 @@ fn with_followers(nodes: &[Node], order: &[usize], at: usize) -> Vec<Table> {
     if let Some(when) = &node.when {
         task = task.led_by("when", when);
     }
-    if let Some((on, _)) = node.answers {
+    if let Some(on) = node
+        .answers
+        .as_ref()
+        .map(|it| it.0)
+        .or(node.regardless.then_some("always"))
+    {
         task = task.led_by("on", on);
     }
     vec![task]

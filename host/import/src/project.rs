@@ -127,14 +127,14 @@ impl Project {
         project
     }
 
-    /// A package's file as the project spells it.
+    /// A file's name as the project spells it.
     pub fn spelling(&self, name: &str) -> Option<&String> {
         self.files
             .keys()
             .find(|file| file.to_lowercase() == name.to_lowercase())
     }
 
-    fn xml(&self, name: &str) -> Result<Element, String> {
+    pub fn xml(&self, name: &str) -> Result<Element, String> {
         let mut bytes = Vec::new();
         let mut read = |file: &mut dyn Read| file.take(MAX_BYTES + 1).read_to_end(&mut bytes);
         let size = match self.files.get(name) {

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
+use crate::configurations::{FROM_ENVIRONMENT, FROM_PARENT};
 use crate::convert::Converter;
 use crate::document::{Table, Value, plain, unique};
-use crate::expression::{literal, reference};
+use crate::expression::{Token, literal, reference, tokens};
 use crate::project::Project;
-use crate::types::{Family, Type};
+use crate::types::{Family, Type, spelled};
 use crate::xml::{Element, is_true};
 use crate::{Done, secrets};
 
@@ -32,6 +33,9 @@ pub struct Variable {
     pub value: String,
     pub expression: Option<String>,
     pub secret: bool,
+    /// The environment variable and the parent's variable that override that value, or `""`.
+    from_environment: String,
+    from_parent: String,
     /// What its expression can see.
     scope: Vec<Id>,
 }
@@ -77,6 +81,17 @@ impl Variable {
 
     pub fn is_table(&self) -> bool {
         self.kind == OBJECT
+    }
+
+    pub fn may_hold_quotes(&self) -> bool {
+        self.value.contains('\'') || self.expression.as_ref().is_some_and(|it| it.contains('\''))
+    }
+
+    /// Whether whoever runs the package is meant to give it a value.
+    fn is_given(&self) -> bool {
+        self.namespace.starts_with('$')
+            || !self.from_environment.is_empty()
+            || !self.from_parent.is_empty()
     }
 
     /// `value`, which is an expression, as this variable's type.
@@ -158,6 +173,8 @@ impl Variables {
             value: value.into(),
             expression: None,
             secret: kind == STRING && secrets::is_secret_name(original),
+            from_environment: String::new(),
+            from_parent: String::new(),
             scope: Vec::new(),
         });
         self.all.len() - 1
@@ -182,6 +199,8 @@ impl Variables {
             let expression = Some(it.get("Expression").trim())
                 .filter(|text| it.is("EvaluateAsExpression") && !text.is_empty());
             self.all[id].expression = expression.map(Into::into);
+            self.all[id].from_environment = it.get(FROM_ENVIRONMENT).into();
+            self.all[id].from_parent = it.get(FROM_PARENT).into();
         }
         self.all[first..]
             .iter_mut()
@@ -259,7 +278,7 @@ impl Converter<'_> {
                     self.variables.all[id].name
                 ));
             }
-            if self.depends_on_place(&expression, 0) {
+            if self.depends_on_place(&expression) {
                 return Ok(format!("({})", self.compute(id, &expression)?));
             }
             if !self.variables.computed.contains_key(&id) {
@@ -285,28 +304,55 @@ impl Converter<'_> {
     }
 
     fn compute(&mut self, id: Id, expression: &str) -> Done<String> {
-        let scope = self.variables.all[id].scope.clone();
-        let visible = std::mem::replace(&mut self.variables.visible, scope);
         self.variables.computing.push(id);
-        let computed = self.expression(expression);
+        let computed = self.in_scope_of(id, |this| this.expression(expression));
         self.variables.computing.pop();
-        self.variables.visible = visible;
         computed
     }
 
-    /// Whether it reads the error of a handler, which `[computed]` cannot see.
-    fn depends_on_place(&self, expression: &str, depth: usize) -> bool {
-        let behind = |it: &Variable| {
-            let inner = it
-                .expression
-                .as_ref()
-                .filter(|_| expression.contains(&it.qualified()));
-            inner.is_some_and(|inner| self.depends_on_place(inner, depth + 1))
-        };
-        ["System::Error", "System::Source"]
+    /// Does `work` with the variables in view that the expression of `id` can see.
+    pub fn in_scope_of<T>(&mut self, id: Id, work: impl FnOnce(&mut Self) -> T) -> T {
+        let scope = self.variables.all[id].scope.clone();
+        let visible = std::mem::replace(&mut self.variables.visible, scope);
+        let result = work(self);
+        self.variables.visible = visible;
+        result
+    }
+
+    /// The variables that an expression reads, also by way of computed ones, and its system
+    /// variables as they are spelled.
+    fn behind(&self, expression: &str) -> (BTreeSet<Id>, Vec<String>) {
+        let (mut ids, mut others, mut waiting) = (BTreeSet::new(), Vec::new(), vec![expression]);
+        while let Some(expression) = waiting.pop() {
+            for token in tokens(expression) {
+                let Token::Variable(_, name) = token else {
+                    continue;
+                };
+                match self.variables.find(name) {
+                    Ok(id) if ids.insert(id) => {
+                        waiting.extend(self.variables.all[id].expression.as_deref())
+                    }
+                    Ok(_) => {}
+                    Err(_) => others.push(name.to_owned()),
+                }
+            }
+        }
+        (ids, others)
+    }
+
+    /// Whether a task sets a variable that an expression depends on.
+    pub fn varies(&self, expression: &str) -> bool {
+        self.behind(expression)
+            .0
             .iter()
-            .any(|name| expression.contains(name))
-            || (self.handling && depth < 3 && self.variables.all.iter().any(behind))
+            .any(|id| self.usage.written.contains(id))
+    }
+
+    /// Whether it reads the error of a handler, which `[computed]` cannot see.
+    fn depends_on_place(&self, expression: &str) -> bool {
+        let is_of_an_event =
+            |it: &String| it.starts_with("System::Error") || it.starts_with("System::Source");
+        self.behind(expression).1.iter().any(is_of_an_event)
     }
 
     /// The name of a variable that a task sets.
@@ -322,12 +368,12 @@ impl Converter<'_> {
         Ok(variable.name.clone())
     }
 
-    /// The value of a variable that is the same for a whole run.
+    /// The value of a variable that is the same in every run.
     pub fn constant(&self, spelling: &str) -> Option<String> {
         let id = self.variables.find(spelling).ok()?;
         let variable = &self.variables.all[id];
         let varies = variable.expression.is_some() || self.usage.written.contains(&id);
-        (!varies && !variable.secret).then(|| variable.value.clone())
+        (!varies && !variable.secret && !variable.is_given()).then(|| variable.value.clone())
     }
 
     fn system(&mut self, name: &str) -> Done<String> {
@@ -357,6 +403,8 @@ impl Converter<'_> {
             "UserName" => r#"COALESCE(env.USERNAME, env.USER, "")"#.into(),
             "ErrorDescription" if self.handling => "error.message".into(),
             "SourceName" if self.handling => "error.task".into(),
+            "SourceName" if let Some(source) = self.source => literal(source.get("ObjectName")),
+            "SourceID" if let Some(source) = self.source => literal(source.get("DTSID")),
             "ErrorCode" if self.handling => {
                 self.note("feedmill has no error numbers, so `System::ErrorCode` is -1.");
                 "(-1)".into()
@@ -383,12 +431,29 @@ impl Converter<'_> {
             .enumerate()
             .filter(|(_, it)| it.expression.is_none())
         {
-            if usage.written.contains(&id) {
-                variables.push((&it.name, self.initial(it)));
-            } else if usage.read.contains(&id) || it.namespace == "$Package" {
-                params.push((&it.name, self.initial(it)));
-                names.insert(it.qualified(), it.name.clone());
+            let (is_written, inherits) = (usage.written.contains(&id), !it.from_parent.is_empty());
+            if !is_written && !usage.read.contains(&id) && it.namespace != "$Package" {
+                continue;
             }
+            let (mut name, initial) = (it.name.clone(), self.initial(it));
+            if is_written && !inherits {
+                variables.push((name, initial));
+                continue;
+            }
+            // No task may change a param.
+            if is_written {
+                name = unique(&format!("{name} given"), |name| {
+                    all.iter().any(|it| it.name == name)
+                });
+                variables.push((it.name.clone(), format!("${{{}}}", reference(&name)).into()));
+            }
+            let spelling = if inherits {
+                format!("$Parent::{} {id}", it.from_parent)
+            } else {
+                it.qualified()
+            };
+            names.insert(spelling, name.clone());
+            params.push((name, initial));
         }
         let computed = computed
             .into_iter()
@@ -404,6 +469,21 @@ impl Converter<'_> {
         let number = value.replace(',', ".");
         match ty.family {
             _ if variable.is_table() => Value::List(Vec::new()),
+            _ if !variable.from_environment.is_empty() => {
+                let (name, env) = (
+                    &variable.name,
+                    format!("env.{}", spelled(&variable.from_environment)),
+                );
+                self.note(format!(
+                    "`{name}` is taken from the environment variable {}.",
+                    variable.from_environment
+                ));
+                let value = match variable.secret || secrets::holds_password(value) {
+                    true => env,
+                    false => format!("COALESCE({env}, {})", literal(&variable.value)),
+                };
+                format!("${{{}}}", variable.cast(&value)).into()
+            }
             _ if variable.secret => format!("${{env.{}}}", self.secret(&variable.name)).into(),
             _ if ty.column == "bool" => is_true(value).into(),
             Family::Integer => Value::Bare(value.parse::<i64>().unwrap_or(0).to_string()),
@@ -418,6 +498,13 @@ impl Converter<'_> {
             }
             _ => plain(&variable.value).into(),
         }
+    }
+
+    /// The environment variable that is to hold `what`.
+    pub fn environment(&mut self, name: &str, what: &str) -> String {
+        let env = secrets::env_name(name);
+        self.note(format!("Set the environment variable {env} to {what}."));
+        env
     }
 
     /// The environment variable that is to hold a secret.

@@ -104,6 +104,38 @@ impl Element {
         Ok(element)
     }
 
+    pub fn called(name: &str) -> Element {
+        Element {
+            name: name.into(),
+            ..Element::default()
+        }
+    }
+
+    pub fn set(&mut self, attribute: &str, value: &str) {
+        self.attributes.retain(|(key, _)| key != attribute);
+        self.attributes.push((attribute.into(), value.into()));
+    }
+
+    /// Gives a property an expression, which one that was saved overrides.
+    pub fn compute(&mut self, property: &str, expression: String) {
+        let mut element = Element::called("PropertyExpression");
+        element.set("Name", property);
+        element.set("Added", "True");
+        element.text = expression;
+        let is_earlier = |it: &Element| it.is("Added") && it.get("Name") == property;
+        self.children.retain(|it| !is_earlier(it));
+        self.children.push(element);
+    }
+
+    /// It is added if it is not there.
+    pub fn child_mut(&mut self, name: &str) -> &mut Element {
+        let found = self.children.iter().position(|it| it.name == name);
+        let at = found.unwrap_or(self.children.len());
+        self.children
+            .extend(found.is_none().then(|| Element::called(name)));
+        &mut self.children[at]
+    }
+
     /// An attribute, or `""`.
     pub fn get(&self, name: &str) -> &str {
         let found = self.attributes.iter().find(|(key, _)| key == name);
@@ -152,12 +184,10 @@ impl Element {
 
     /// The expression that overrides a property, if one does.
     pub fn expression(&self, property: &str) -> Option<&str> {
-        let found = self
+        let all = self
             .all("PropertyExpression")
-            .find(|it| it.get("Name") == property);
-        found
-            .map(|it| it.text.trim())
-            .filter(|text| !text.is_empty())
+            .filter(|it| it.get("Name") == property);
+        all.map(|it| it.text.trim()).find(|text| !text.is_empty())
     }
 
     /// It and all inside it, less what is disabled.

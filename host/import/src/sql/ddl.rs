@@ -3,10 +3,19 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Target, names};
-use crate::types::{Column, Type};
+use crate::types::{Column, Family, Type};
 
 pub fn type_name(ty: &Type, target: Target) -> String {
+    let target = if target == Target::Native {
+        Target::Postgres
+    } else {
+        target
+    };
     let name = match (target, &*ty.column) {
+        // As SQL Server does by default.
+        (Target::Sqlite, name) if ty.family == Family::Text => {
+            return format!("{name} COLLATE NOCASE");
+        }
         (Target::Postgres, _) if ty.length > 0 => return format!("varchar({})", ty.length),
         (Target::SqlServer, _) if ty.cast.starts_with("DT_STR") => {
             return format!("varchar({})", ty.length);
@@ -33,16 +42,24 @@ pub fn type_name(ty: &Type, target: Target) -> String {
     name.to_owned()
 }
 
-/// `tables` go by their names as the key `table` spells them.
-pub fn script(tables: &IndexMap<String, Vec<Column>>, target: Target) -> String {
+/// `tables` go by their names as the key `table` spells them, for which `target` tells the
+/// database. Those that the package has `made` need only their schemas.
+pub fn script(
+    tables: &IndexMap<String, Vec<Column>>,
+    made: &[String],
+    target: impl Fn(&str) -> Target,
+) -> String {
     let mut statements = IndexSet::new();
     for (name, columns) in tables {
-        let parts = names::parts(name);
-        if let (Target::Postgres, [schema, _]) = (target, &parts[..]) {
+        let (parts, target) = (names::parts(name), target(name));
+        if let (Target::Postgres | Target::Native, [schema, _]) = (target, &parts[..]) {
             statements.insert(format!(
                 "CREATE SCHEMA IF NOT EXISTS {};\n",
                 names::quoted(schema, target)
             ));
+        }
+        if made.contains(name) {
+            continue;
         }
         let column = |it: &Column| {
             format!(

@@ -1,19 +1,26 @@
 //! SQL: its parameters, its translation for another database, and the tables that a package loads.
 
+mod computed;
 pub mod ddl;
 pub mod names;
 pub mod text;
-mod translate;
+pub mod translate;
+pub mod tree;
 
+use self::translate::Translator;
 use crate::convert::Converter;
 use crate::expression::lone_variable;
+use crate::types::Family;
 use crate::{Done, secrets};
 
+/// The database that names and SQL are written for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Target {
     SqlServer,
     Sqlite,
     Postgres,
+    /// PostgreSQL or SQLite, for which the package itself was written.
+    Native,
 }
 
 impl Target {
@@ -23,6 +30,10 @@ impl Target {
             Some("postgres" | "postgresql") => Target::Postgres,
             _ => Target::SqlServer,
         }
+    }
+
+    pub fn translates(self) -> bool {
+        matches!(self, Target::Sqlite | Target::Postgres)
     }
 }
 
@@ -39,24 +50,21 @@ impl Source {
 }
 
 impl Converter<'_> {
-    /// The key `sql` or `sql_from`, and its value. Each parameter is a name, or `""` if it goes by
-    /// position, and what takes its place.
+    /// The key `sql` or `sql_from`, and its value, for the connection that was last asked for. Each
+    /// parameter is a name, or `""` if it goes by position, and what takes its place.
     pub fn statement(
         &mut self,
         source: Source,
         parameters: &[(String, String)],
     ) -> Done<(&'static str, String)> {
-        let sql = match source {
-            Source::Text(text) => text,
-            Source::Expression(expression)
-                if parameters.is_empty() && self.target == Target::SqlServer =>
-            {
-                return Ok(("sql_from", self.expression(&expression)?));
+        let sketch = self.sketch_of(&source);
+        self.note_reach(&sketch)?;
+        let (sql, pasted) = match source {
+            Source::Text(text) => (text, Vec::new()),
+            Source::Expression(it) if parameters.is_empty() && !self.target.translates() => {
+                return Ok(("sql_from", self.expression(&it)?));
             }
-            Source::Expression(expression) => {
-                let constant = lone_variable(&expression).and_then(|it| self.constant(it));
-                constant.ok_or("write this computed SQL as plain `sql` with ${…} parameters")?
-            }
+            Source::Expression(expression) => self.with_parameters(&expression)?,
         };
         if sql.trim().is_empty() {
             return Err("write the SQL that the package left empty".into());
@@ -64,15 +72,58 @@ impl Converter<'_> {
         if text::holds_password(&sql) && secrets::holds_password(&sql) {
             return Err("take the password out of this SQL".into());
         }
-        let (sql, values) = text::positional(sql.trim(), parameters)?;
-        let sql = match self.target {
-            Target::SqlServer => text::with_exec(sql)?,
-            target => {
-                self.note("SQL is translated, and text in it compares as the new database has it: case and trailing spaces count.");
-                translate::translate(&sql, target)
-                    .map_err(|what| format!("translate this T-SQL: {what}"))?
-            }
-        };
+        let given = parameters
+            .iter()
+            .map(|(name, value)| (&**name, value, self.family_of(value)));
+        let all: Vec<_> = given
+            .chain(pasted.iter().map(|it| (&*it.name, &it.template, it.family)))
+            .collect();
+        let names: Vec<&str> = all.iter().map(|it| it.0).collect();
+        let (mut sql, mut order) = text::positional(sql.trim(), &names)?;
+        if self.target.translates() {
+            let families: Vec<Family> = order.iter().map(|at| all[*at].2).collect();
+            let (translated, new_order) = self.translated(&sql, &families)?;
+            (sql, order) = (translated, new_order.iter().map(|at| order[*at]).collect());
+        } else if self.target == Target::SqlServer {
+            sql = text::with_exec(sql)?;
+        }
+        let values: Vec<String> = order.iter().map(|at| all[*at].1.clone()).collect();
         Ok(("sql", text::filled(&sql, &values)))
+    }
+
+    pub fn sketch_of(&self, source: &Source) -> String {
+        match source {
+            Source::Text(text) => text.clone(),
+            Source::Expression(expression) => self.sketch(expression),
+        }
+    }
+
+    fn translated(&mut self, sql: &str, parameters: &[Family]) -> Done<(String, Vec<usize>)> {
+        self.note("SQL is translated, and text in it compares as the new database has it: trailing spaces count, and on PostgreSQL so does case.");
+        let mut translator = Translator::new(self.target, &mut self.columns, parameters);
+        let translated = translator.translate(sql);
+        let translated = translated.map_err(|what| format!("translate this T-SQL: {what}"))?;
+        let Translator {
+            tables,
+            inserts_by_position,
+            ..
+        } = translator;
+        if inserts_by_position {
+            self.note("An INSERT with no list of columns fills them all. Give it one if its table has an identity column.");
+        }
+        for table in tables {
+            self.place_table(&table);
+        }
+        Ok(translated)
+    }
+
+    /// That of a parameter's `${…}`, if it is one variable.
+    fn family_of(&self, template: &str) -> Family {
+        let expression = template
+            .strip_prefix("${")
+            .and_then(|it| it.strip_suffix('}'));
+        let name = expression.and_then(lone_variable);
+        let variable = self.variables.all.iter().find(|it| Some(&*it.name) == name);
+        variable.map_or(Family::Other, |it| it.ty().family)
     }
 }

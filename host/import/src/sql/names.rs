@@ -30,7 +30,7 @@ pub fn table(parts: &[String], target: Target) -> Vec<String> {
         _ => own,
     };
     match target {
-        Target::SqlServer => parts.to_vec(),
+        Target::SqlServer | Target::Native => parts.to_vec(),
         Target::Sqlite => vec![own.join("_")],
         Target::Postgres => own.iter().map(|part| part.to_lowercase()).collect(),
     }
@@ -53,7 +53,7 @@ pub fn quoted(name: &str, target: Target) -> String {
     match target {
         _ if name.is_empty() => String::new(),
         Target::SqlServer => crate::types::bracketed(name),
-        Target::Sqlite => format!("\"{}\"", name.replace('"', "\"\"")),
+        Target::Sqlite | Target::Native => format!("\"{}\"", name.replace('"', "\"\"")),
         Target::Postgres => format!("\"{}\"", name.to_lowercase().replace('"', "\"\"")),
     }
 }

@@ -13,24 +13,39 @@ static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-fn pieces(sql: &str) -> impl Iterator<Item = &str> {
+pub fn pieces(sql: &str) -> impl Iterator<Item = &str> {
     PIECE.find_iter(sql).map(|piece| piece.as_str())
+}
+
+/// The same, with a string in one piece whatever quotes it holds, and with its `N`.
+pub fn joined_pieces(sql: &str) -> Vec<String> {
+    let mut joined = Vec::<String>::new();
+    for piece in pieces(sql) {
+        let goes_on = |it: &&mut String| it.ends_with('\'') || it.eq_ignore_ascii_case("n");
+        match joined.last_mut().filter(goes_on) {
+            Some(before) if piece.starts_with('\'') => *before += piece,
+            _ => joined.push(piece.to_owned()),
+        }
+    }
+    joined
+}
+
+/// Without spaces and comments.
+fn code(sql: &str) -> impl Iterator<Item = &str> {
+    pieces(sql).filter(|it| !it.trim().is_empty() && !it.starts_with("--") && !it.starts_with("/*"))
 }
 
 /// In capitals, without spaces and comments.
 pub fn words(sql: &str) -> Vec<String> {
-    let counts = |piece: &&str| {
-        !piece.trim().is_empty() && !piece.starts_with("--") && !piece.starts_with("/*")
-    };
-    pieces(sql).filter(counts).map(str::to_uppercase).collect()
+    code(sql).map(str::to_uppercase).collect()
 }
 
-/// The SQL with `?` for each use of a parameter, and what is to take the place of each.
-pub fn positional(sql: &str, parameters: &[(String, String)]) -> Done<(String, Vec<String>)> {
+/// The SQL with `?` for each use of a parameter, and the number of each in `names`. One with
+/// no name, or a number for a name, goes by position.
+pub fn positional(sql: &str, names: &[&str]) -> Done<(String, Vec<usize>)> {
     let (mut text, mut values) = (String::new(), Vec::new());
-    let mut unnamed = parameters
-        .iter()
-        .filter(|(name, _)| name.is_empty() || name.parse::<u32>().is_ok());
+    let mut unnamed =
+        (0..names.len()).filter(|at| names[*at].is_empty() || names[*at].parse::<u32>().is_ok());
     let is_call = words(sql).first().is_some_and(|it| it.starts_with("EXEC"));
     let all: Vec<&str> = pieces(sql).collect();
     for (at, piece) in all.iter().enumerate() {
@@ -38,18 +53,42 @@ pub fn positional(sql: &str, parameters: &[(String, String)]) -> Done<(String, V
         let is_label =
             || is_call && all[at + 1..].iter().find(|it| !it.trim().is_empty()) == Some(&"=");
         let parameter = match piece.strip_prefix('@') {
-            Some(name) => parameters
+            Some(name) => names
                 .iter()
-                .find(|it| !name.is_empty() && it.0.eq_ignore_ascii_case(name) && !is_label()),
+                .position(|it| !name.is_empty() && it.eq_ignore_ascii_case(name) && !is_label()),
             None if *piece == "?" => {
                 Some(unnamed.next().ok_or("give each `?` of this SQL a value")?)
             }
             None => None,
         };
-        values.extend(parameter.map(|it| it.1.clone()));
+        values.extend(parameter);
         text += if parameter.is_some() { "?" } else { piece };
     }
     Ok((text, values))
+}
+
+/// The SQL with `?` for each `?0`, `?1`, …, and those numbers.
+pub fn unnumbered(sql: &str) -> (String, Vec<usize>) {
+    let (mut text, mut numbers, mut before) = (String::new(), Vec::new(), "");
+    for piece in pieces(sql) {
+        match piece.parse() {
+            Ok(number) if before == "?" => numbers.push(number),
+            _ => text += piece,
+        }
+        before = piece;
+    }
+    (text, numbers)
+}
+
+/// The databases that it changes to, each time.
+pub fn uses(sql: &str) -> Vec<String> {
+    let all: Vec<&str> = code(sql).collect();
+    let named = all
+        .windows(2)
+        .filter(|it| it[0].eq_ignore_ascii_case("use") && !it[1].eq_ignore_ascii_case("hint"));
+    named
+        .map(|it| super::names::parts(it[1]).concat())
+        .collect()
 }
 
 pub fn filled(sql: &str, values: &[String]) -> String {

@@ -41,7 +41,7 @@ impl Converter<'_> {
     pub fn child(&mut self, task: &Element) -> Done<Table> {
         allow_expressions(task, &[])?;
         let name = file(task, self.package, self.project)?;
-        let child = self.children.get(&name);
+        let child = self.siblings.children.get(&name);
         let child = child.ok_or_else(|| {
             format!("import `{name}`, which is missing, unreadable or runs this package")
         })?;
@@ -64,6 +64,17 @@ impl Converter<'_> {
             .filter(|it| it.0.starts_with("$Project::"))
         {
             params.push((param, template(&self.read(spelling)?)));
+        }
+        // SSIS passes over a configuration whose variable the parent lacks.
+        for (spelling, param) in &child.params {
+            let variable = spelling
+                .strip_prefix("$Parent::")
+                .and_then(|it| it.rsplit_once(' '));
+            if let Some((name, _)) = variable
+                .filter(|it| it.0.starts_with("System::") || self.variables.find(it.0).is_ok())
+            {
+                params.push((param, template(&self.read(name)?)));
+            }
         }
         let mut pipeline = Table::using("pipeline").with("path", plain(&child.file));
         pipeline

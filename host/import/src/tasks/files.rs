@@ -12,7 +12,7 @@ impl Converter<'_> {
         let data = task.data();
         let (path, _) = self.file_end(task, "Source")?;
         let file = |action| Table::using("file").with("action", action);
-        self.note("Files are moved, copied and deleted when the run commits, and a file that is missing is an error.");
+        self.note("Files are moved, copied and deleted when the run commits.");
         let (action, into_folder) = match data.get("TaskOperationType") {
             "DeleteFile" => return Ok(file("delete").with("path", path)),
             "CreateDirectory" => return Ok(file("mkdir").with("path", path)),
@@ -28,9 +28,9 @@ impl Converter<'_> {
                     .led_by("foreach", Value::pairs(files.keys))
                     .with("path", "${item.path}"));
             }
-            "MoveFile" => ("move", Some(true)),
-            "RenameFile" => ("move", Some(false)),
-            "" | "CopyFile" => ("copy", None),
+            "MoveFile" => ("move", true),
+            "RenameFile" => ("move", false),
+            "" | "CopyFile" => ("copy", false),
             other => {
                 return Err(format!(
                     "replace the file operation {other}, which feedmill lacks"
@@ -38,13 +38,10 @@ impl Converter<'_> {
             }
         };
         let (to, is_folder) = self.file_end(task, "Destination")?;
-        if into_folder.is_none() && data.is("TaskIsDestinationVariable") {
-            self.note("A variable that a file is copied to is taken for a folder if its saved value has no extension.");
-        }
-        let to = match into_folder.or(is_folder) {
-            Some(true) => format!("{}/", to.trim_end_matches(['/', '\\'])),
-            Some(false) => to,
-            None => return Err("say whether this copies to a file or into a folder".into()),
+        // Without the `/`, a file still goes into a folder that exists, as in SSIS.
+        let to = match is_folder.unwrap_or(into_folder) {
+            true => format!("{}/", to.trim_end_matches(['/', '\\'])),
+            false => to,
         };
         let overwrite = data.is("TaskOverwriteDestFile").then_some(true);
         Ok(file(action)
@@ -63,9 +60,6 @@ impl Converter<'_> {
                 Some(manager.data().number("FileUsageType") >= 2),
             ));
         }
-        let saved = &self.variables.all[self.variables.find(name)?].value;
-        let last = saved.rsplit(['/', '\\']).next().unwrap_or("");
-        let is_folder = (!saved.is_empty()).then(|| !last.contains('.'));
-        Ok((self.path_in(name)?, is_folder))
+        Ok((self.path_in(name)?, None))
     }
 }

@@ -176,11 +176,15 @@ impl<'a> Converter<'a> {
                 .unwrap_or("")
         };
         let folder = self.path(enumerator, "Directory", get("Folder"))?;
-        let mask = self.text(enumerator, "FileSpec", get("FileSpec"))?;
+        let mut mask = self.text(enumerator, "FileSpec", get("FileSpec"))?;
+        // Windows lets an extension of three letters match longer ones, and packages count on that.
+        if mask.contains('*') && mask.to_lowercase().ends_with(".xls") {
+            mask.push('*');
+        }
         if folder.is_empty() {
             return Err("give this loop a folder".into());
         }
-        self.note("Files come in natural order (2.txt before 10.txt), `*.xls` does not match `a.xlsx`, and a missing folder is an error.");
+        self.note("Files come in natural order (2.txt before 10.txt), `*.txt` does not match `a.txt2`, and a missing folder is an error.");
         let keys = Table::using("files").with("folder", folder);
         let keys = keys.with_some(
             "mask",

@@ -33,9 +33,16 @@ impl Converter<'_> {
             self.text(manager, "SmtpServer", get("smtpserver"))?,
         );
         if is_true(get("usewindowsauthentication")) {
-            mail.todos.push("give this mail a user and a password, since feedmill has no Windows login for mail".into());
+            let name = manager.get("ObjectName");
+            self.note("Mail logs in by a password, over TLS and by default at port 587, in place of the Windows account.");
+            let user = self.environment(&format!("{name} user"), "an account that may send mail");
+            let password = self.secret(&format!("{name} password"));
+            mail = mail
+                .with("user", format!("${{env.{user}}}"))
+                .with("password", format!("${{env.{password}}}"));
+        } else {
+            mail = mail.with("tls", is_true(get("enablessl")));
         }
-        mail = mail.with("tls", is_true(get("enablessl")));
         for (key, property, attribute) in fields {
             let text = self.text(task, property, data.get(attribute))?;
             mail = mail.with_some(key, Some(text).filter(|it| !it.is_empty()));
@@ -53,14 +60,19 @@ impl Converter<'_> {
             .all("Attachments")
             .flat_map(|it| it.get("FileName").split('|'));
         let attach = match task.expression("FileAttachments") {
-            Some(expression) if expression.contains('|') => {
+            Some(expression)
+                if expression.contains('|') || self.sketch(expression).contains('|') =>
+            {
                 return Err("list the attachments of this mail".into());
             }
             Some(_) => vec![self.path(task, "FileAttachments", "")?],
             None => attached.filter(|it| !it.is_empty()).map(plain).collect(),
         };
-        self.note("The run commits before it sends a mail, which has no priority.");
+        let priority =
+            Some(data.get("Priority").to_lowercase()).filter(|it| it == "high" || it == "low");
+        self.note("The run commits before it sends a mail.");
         Ok(mail
+            .with_some("priority", priority)
             .with("body", body)
             .with_some("attach", (!attach.is_empty()).then(|| Value::list(attach))))
     }

@@ -1,7 +1,9 @@
 //! The control flow: containers, tasks and their event handlers.
 
+mod bulk_insert;
 pub mod child;
 mod files;
+mod ftp;
 mod loops;
 mod mail;
 mod process;
@@ -15,6 +17,10 @@ use crate::{Done, secrets};
 
 /// What sort of task it is, by a name that is the same in all versions.
 fn kind(executable: &Element) -> &str {
+    // Some versions name this class by a GUID.
+    if executable.data().name == "pipeline" {
+        return "Pipeline";
+    }
     let class = [
         executable.get("CreationName"),
         executable.get("ExecutableType"),
@@ -79,6 +85,7 @@ impl<'a> Converter<'a> {
             "ExecuteSQLTask" => self.execute_sql(task)?,
             "BulkInsertTask" => self.bulk_insert(task)?,
             "FileSystemTask" => self.file_system(task)?,
+            "FtpTask" => self.ftp(task)?,
             "ExecuteProcess" => self.process(task)?,
             "SendMailTask" => self.mail(task)?,
             "ExecutePackageTask" => self.child(task)?,
@@ -104,19 +111,18 @@ impl<'a> Converter<'a> {
     /// `tasks`, with the event handlers of `executable` around them.
     fn handled(&mut self, executable: &'a Element, mut tasks: Vec<Table>) -> Vec<Table> {
         let (mut before, mut after) = (Vec::new(), Vec::new());
-        for handler in executable
-            .list("EventHandlers")
-            .iter()
-            .filter(|it| !it.is_disabled() && !tasks.is_empty())
-        {
+        for handler in executable.list("EventHandlers").iter().filter(|it| {
+            !it.is_disabled() && !tasks.is_empty() && !executable.is("DisableEventHandlers")
+        }) {
             let event = handler.get("EventName");
             let answers = matches!(event, "OnError" | "OnTaskFailed");
             let (visible, handling) = (self.variables.visible.len(), self.handling);
             self.handling |= answers;
+            let source = std::mem::replace(&mut self.source, (!answers).then_some(executable));
             self.variables.enter(handler);
             let inner = self.sequence(handler);
             self.variables.visible.truncate(visible);
-            self.handling = handling;
+            (self.handling, self.source) = (handling, source);
             if inner.is_empty() {
                 continue;
             }

@@ -1,4 +1,4 @@
-//! The Execute Process task, whose one line of arguments becomes a list.
+//! The Execute Process task, whose one line of arguments becomes a list where that is sure.
 
 use crate::convert::Converter;
 use crate::document::{Table, Value, plain};
@@ -32,25 +32,43 @@ impl Converter<'_> {
     pub fn process(&mut self, task: &Element) -> Done<Table> {
         allow_expressions(task, &["Executable", "Arguments", "WorkingDirectory"])?;
         let data = task.data();
-        if !data.get("StandardErrorVariable").is_empty()
-            || data.get("FailTaskIfReturnCodeIsNotSuccessValue") == "False"
-        {
-            return Err(
-                "do without this program's standard error in a variable, and list its `exit_codes`"
-                    .into(),
-            );
+        let errors = self.variables.find(data.get("StandardErrorVariable"));
+        if errors.is_ok_and(|id| self.usage.read.contains(&id)) {
+            return Err("do without this program's standard error in a variable".into());
         }
-        let mut arguments = Arguments::default();
-        arguments
-            .done
-            .push(self.path(task, "Executable", data.get("Executable"))?);
+        let program = self.path(task, "Executable", data.get("Executable"))?;
+        if program.is_empty() {
+            return Err("name the program, since the package names none".into());
+        }
         let line = task
             .expression("Arguments")
             .map_or_else(|| literal(data.get("Arguments")), Into::into);
-        self.split(&line, &mut arguments, 0)?;
+        if secrets::holds_password(&self.sketch(&line)) {
+            return Err("pass this program its password from the environment".into());
+        }
+        // The shell of Windows reads its line by rules of its own.
+        let file = program
+            .rsplit(['/', '\\'])
+            .next()
+            .unwrap_or("")
+            .to_lowercase();
+        let mut arguments = Arguments {
+            done: vec![program.clone()],
+            ..Arguments::default()
+        };
+        let is_list =
+            !["cmd", "cmd.exe"].contains(&&*file) && self.split(&line, &mut arguments, 0)?;
         arguments.done.extend(arguments.open.take());
+        let mut process = match is_list {
+            true => Table::using("process").with("command", Value::list(arguments.done)),
+            false => Table::using("process")
+                .with("command", Value::list([program]))
+                .with(
+                    "arguments",
+                    self.text(task, "Arguments", data.get("Arguments"))?,
+                ),
+        };
         let folder = self.path(task, "WorkingDirectory", data.get("WorkingDirectory"))?;
-        let mut process = Table::using("process").with("command", Value::list(arguments.done));
         process = process.with_some("folder", Some(folder).filter(|it| !it.is_empty()));
         if !data.get("StandardInputVariable").is_empty() {
             process = process.with(
@@ -62,33 +80,40 @@ impl Converter<'_> {
             process = process.with("into", self.write(data.get("StandardOutputVariable"))?);
         }
         let (timeout, code) = (data.number("TimeOut"), data.number("SuccessValue"));
-        self.note("The run commits before it starts a program. A variable among its arguments stays in one argument, whatever spaces it holds.");
+        let any_code = data.get("FailTaskIfReturnCodeIsNotSuccessValue") == "False";
+        self.note("The run commits before it starts a program.");
         Ok(process
             .with_some("timeout", (timeout > 0).then(|| format!("{timeout}s")))
-            .with_some("exit_codes", (code > 0).then_some(code)))
+            .with_some("exit_codes", (code > 0).then_some(code))
+            .with_some("exit_codes", any_code.then_some("any")))
     }
 
-    /// Adds the arguments in the line that `expression` gives.
-    fn split(&mut self, expression: &str, arguments: &mut Arguments, depth: usize) -> Done<()> {
-        const UNCLEAR: &str = "write the arguments of this program as a list";
-        for part in addends(expression).filter(|_| depth < 8).ok_or(UNCLEAR)? {
-            let variable = lone_variable(&part)
-                .and_then(|it| self.variables.find(it).ok())
-                .map(|id| &self.variables.all[id]);
-            let several = variable.filter(|it| !arguments.quoted && it.value.contains([' ', '"']));
-            match (text_of(&part), several.map(|it| it.expression.clone())) {
-                (Some(text), _) if secrets::holds_password(&text) => {
-                    return Err("pass this program its password from the environment".into());
+    /// Adds the arguments in the line that `expression` gives, or finds that only a run can tell them.
+    fn split(&mut self, expression: &str, arguments: &mut Arguments, depth: usize) -> Done<bool> {
+        let Some(parts) = addends(expression).filter(|_| depth < 8) else {
+            return Ok(false);
+        };
+        for part in parts {
+            let id = lone_variable(&part).and_then(|it| self.variables.find(it).ok());
+            let computed = id.and_then(|id| Some((id, self.variables.all[id].expression.clone()?)));
+            let is_sure = match (text_of(&part), computed) {
+                (Some(text), _) => {
+                    arguments.text(&text);
+                    !text.contains("\\\"") && !text.contains("\"\"")
                 }
-                (Some(text), _) => arguments.text(&text),
-                (None, Some(Some(inner))) => self.split(&inner, arguments, depth + 1)?,
-                (None, Some(None)) => return Err(UNCLEAR.into()),
+                (None, Some((id, inner))) => {
+                    self.in_scope_of(id, |this| this.split(&inner, arguments, depth + 1))?
+                }
                 (None, None) => {
                     let value = template(&self.expression(&part)?);
                     arguments.open.get_or_insert_default().push_str(&value);
+                    arguments.quoted && !self.sketch(&part).contains('"')
                 }
+            };
+            if !is_sure {
+                return Ok(false);
             }
         }
-        Ok(())
+        Ok(true)
     }
 }
