@@ -48,6 +48,10 @@ pub struct TableStage {
     /// Adds the columns that the table lacks, where that would be an error.
     #[serde(default)]
     add_columns: bool,
+    /// Fills the columns of a table that exists in their order, whatever their names. It must have
+    /// as many as the rows. For `append` and `replace`.
+    #[serde(default)]
+    by_position: bool,
     /// With `false`, NULL gets the column's default where that has one. Default: true.
     keep_nulls: Option<bool>,
     /// With `false`, the database numbers an identity column, whatever the rows have in it.
@@ -120,6 +124,7 @@ impl StagePlugin for TableStage {
             return Err(error.help(format!("for example, key = [\"{}\"]", columns[0].name)));
         }
         for (name, keeps) in [
+            ("by_position", Some(!self.by_position)),
             ("keep_nulls", self.keep_nulls),
             ("keep_identity", self.keep_identity),
         ] {
@@ -229,6 +234,22 @@ impl Planned {
         table
     }
 
+    /// The rows' columns, each with the name of the one that it is to fill.
+    fn named_as(&self, known: &[TableColumn]) -> Result<Vec<Column>> {
+        let mut columns = self.columns.clone();
+        if self.config.by_position {
+            if columns.len() != known.len() {
+                let (table, own, its) = (&self.config.table, columns.len(), known.len());
+                let message = format!("the rows have {own} columns, and `{table}` has {its}");
+                return Err(Error::new(message).key("by_position"));
+            }
+            for (column, known) in columns.iter_mut().zip(known) {
+                column.name.clone_from(&known.column.name);
+            }
+        }
+        Ok(columns)
+    }
+
     /// The columns of the table, once it exists and has all that the rows have.
     fn provide(&self, session: &dyn Session) -> Result<Vec<TableColumn>> {
         let table = &self.config.table;
@@ -237,7 +258,9 @@ impl Planned {
             self.columns.iter().filter(lacks).collect::<Vec<_>>()
         };
         match session.describe(table)? {
-            Some(known) if lacking(&known).is_empty() => return Ok(known),
+            Some(known) if self.config.by_position || lacking(&known).is_empty() => {
+                return Ok(known);
+            }
             Some(known) if !self.config.add_columns => {
                 return Err(fit::lacks(table, &known, &lacking(&known)));
             }
@@ -286,7 +309,7 @@ impl Stage for Planned {
         } = &self.config;
         let session = self.host.session(connection)?;
         let known = self.provide(&*session)?;
-        let mut fit = Fit::new(table, &self.columns, &known, &self.host)?;
+        let mut fit = Fit::new(table, &self.named_as(&known)?, &known, &self.host)?;
         fit.formulas.clone_from(&self.formulas);
         let key = fit.require(&self.key);
         // Two runs that each saw no row of a key, or an empty table, would both add theirs.
