@@ -119,6 +119,18 @@ fn a_bulk_insert_stays_a_statement_for_sql_server() {
 }
 
 #[test]
+fn a_bulk_insert_fills_columns_by_position_on_another_database() {
+    let job = Job::new();
+    job.write("in/a.csv", b"two;one\r\n\"Zo\xeb\";7\r\n;8\r\n");
+    job.sql("create table paid (name text, n int)");
+    run(&job, &bulk_insert()).exits(0);
+    assert_eq!(
+        job.sql("select coalesce(name, '-') || (n + 1) from paid"),
+        ["\"Zoë\"8", "-9"]
+    );
+}
+
+#[test]
 fn a_copy_goes_into_a_folder_only_if_that_is_one() {
     let job = Job::new();
     job.write("in/a.csv", "1").write("in/v1.2/old", "");

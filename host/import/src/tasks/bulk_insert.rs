@@ -202,11 +202,13 @@ impl Converter<'_> {
         if agrees {
             self.tables.entry(table.clone()).or_insert(columns);
         }
-        self.note("A bulk insert does what INSERT would: an empty field is NULL and not the column's default, and the first bad row fails the run.");
+        self.note("A bulk insert checks constraints and fires triggers, and its first bad row fails the run.");
         let load = Table::using("table")
             .with("connection", connection)
             .with("table", plain(&table))
-            .with("by_position", true);
+            .with("by_position", true)
+            .with_some("keep_nulls", (!data.is("KeepNulls")).then_some(false))
+            .with_some("keep_identity", (!data.is("KeepIdentity")).then_some(false));
         let mut flow = Table::default();
         flow.stages = vec![reader, load];
         Ok(flow)
