@@ -60,6 +60,8 @@ impl Converter<'_> {
                 Some(manager.data().number("FileUsageType") >= 2),
             ));
         }
-        Ok((self.path_in(name)?, None))
+        let saved = &self.variables.all[self.variables.find(name)?].value;
+        let is_file = saved.rsplit(['/', '\\']).take(1).any(|it| it.contains('.'));
+        Ok((self.path_in(name)?, is_file.then_some(false)))
     }
 }
