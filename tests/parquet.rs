@@ -178,3 +178,14 @@ fn stages_that_take_a_dictionary_see_only_the_entries_that_rows_have() {
         "t,most\na,a\n,\nm,m\nk,k\nz,z\n"
     );
 }
+
+#[test]
+fn a_column_that_only_a_later_file_has_is_not_dropped_unasked() {
+    let job = Job::new();
+    job.write("in.csv", "n,t\n1,a\n");
+    job.run(&writing("['n int']", "").replace("x.parquet", "w.parquet"));
+    job.run(&writing("['n int', 't text']", ""));
+    let both = |keys| reading(keys).replace("'x.parquet'", "['w.parquet', 'x.parquet']");
+    job.fails(&both(""), &["x.parquet", "the first file lacks: t"]);
+    assert_eq!(job.run(&both("columns = ['n int']")).stdout, "n\n1\n1\n");
+}

@@ -103,6 +103,12 @@ impl OpenFile {
         let others: Vec<&str> = others.map(|(name, _)| *name).collect();
         if !others.is_empty() {
             let others = others.join(", ");
+            if !request.declared {
+                let error = Error::new(format!(
+                    "it has columns that the first file lacks: {others}"
+                ));
+                return Err(error.help("name those to read in `columns`"));
+            }
             request.host.note(&format!("columns not read: {others}"));
         }
         let groups = footer.metadata.metadata().row_groups();

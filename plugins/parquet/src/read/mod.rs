@@ -28,6 +28,8 @@ pub struct Parquet {
 /// What a planned stage asks of each file.
 struct Request {
     columns: Vec<Column>,
+    /// The pipeline names them. If not, they are those of the first file.
+    declared: bool,
     truncate_times: bool,
     host: Host,
 }
@@ -37,7 +39,7 @@ impl StagePlugin for Parquet {
     const KIND: Kind = Kind::Reader;
 
     fn plan(self, _: &[Vec<Column>], host: &Host) -> Result<Arc<dyn Stage>> {
-        let merges_items = self.columns.is_some();
+        let declared = self.columns.is_some();
         let columns = match self.columns {
             Some(columns) if columns.is_empty() => {
                 return Err(Error::new("`columns` is empty").key("columns"));
@@ -54,11 +56,12 @@ impl StagePlugin for Parquet {
         };
         let shape = Shape {
             rejects: true,
-            merges_items,
+            merges_items: declared,
             ..Shape::rows(columns.clone())
         };
         let request = Arc::new(Request {
             columns,
+            declared,
             truncate_times: self.truncate_times,
             host: host.clone(),
         });
