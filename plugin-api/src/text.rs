@@ -329,6 +329,32 @@ pub fn parse_bytes(text: &[u8]) -> Option<Vec<u8>> {
     digits.chunks(2).map(byte).collect()
 }
 
+/// The first sixteen bytes of `buffer[part]` as a little-endian number, padded with zeros.
+/// Reading past the part and masking spares a branch on its length.
+#[inline(always)]
+pub fn sixteen_bytes(buffer: &[u8], part: std::ops::Range<usize>) -> u128 {
+    const MASKS: [u128; 17] = {
+        let (mut masks, mut length) = ([u128::MAX; 17], 0);
+        while length < 16 {
+            masks[length] = (1 << (8 * length)) - 1;
+            length += 1;
+        }
+        masks
+    };
+    #[cold]
+    fn padded(bytes: &[u8]) -> u128 {
+        let mut padded = [0; 16];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        u128::from_le_bytes(padded)
+    }
+    let rest = &buffer[part.start..];
+    let bytes = match rest.first_chunk() {
+        Some(bytes) => u128::from_le_bytes(*bytes),
+        None => padded(rest),
+    };
+    bytes & MASKS[(part.end - part.start).min(16)]
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

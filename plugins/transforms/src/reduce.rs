@@ -5,8 +5,7 @@ use std::ops::{BitXor, Range};
 use feedmill_plugin_api::arrow::BinaryArray;
 use feedmill_plugin_api::arrow::buffer::NullBuffer;
 use feedmill_plugin_api::prelude::*;
-
-use crate::keys::sixteen_bytes;
+use feedmill_plugin_api::text::sixteen_bytes;
 
 /// A value of a [comparable](crate::keys::comparable) array of numbers.
 pub trait Number: Copy + Ord + Into<i128> + From<i8> + BitXor<Output = Self> {

@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use feedmill_plugin_api::arrow::buffer::ToByteSlice;
 use feedmill_plugin_api::prelude::*;
+use feedmill_plugin_api::text::sixteen_bytes;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
@@ -159,15 +160,7 @@ fn plain<'a>(
         if with_lengths {
             out.extend_from_slice(&(length as u32).to_le_bytes());
         }
-        match tail.first_chunk::<32>() {
-            // A copy of fixed size takes no call.
-            Some(block) if length <= block.len() => {
-                let end = out.len() + length;
-                out.extend_from_slice(block);
-                out.truncate(end);
-            }
-            _ => out.extend_from_slice(&tail[..length]),
-        }
+        feedmill_fields::cells::copy(tail, 0..length, out);
     }
 }
 
@@ -202,7 +195,7 @@ impl<'a> StringBounds<'a> {
 
     fn widen(&mut self, values: impl Iterator<Item = (&'a [u8], usize)>) {
         let mut keys = values.map(|(tail, length)| {
-            let head = super::dictionary::head(tail, length).swap_bytes();
+            let head = sixteen_bytes(tail, 0..length).swap_bytes();
             (head ^ self.sign, &tail[..length])
         });
         let first = || keys.next().map(|first| [first; 2]);

@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use feedmill_plugin_api::text::sixteen_bytes;
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashSet};
 
@@ -85,27 +86,9 @@ impl<T> Dictionary<T> {
     }
 }
 
-/// The first sixteen of the `length` bytes at the start of `tail`, little-endian, with zeros after.
-#[inline(always)]
-pub fn head(tail: &[u8], length: usize) -> u128 {
-    const MASKS: [u128; 17] = {
-        let (mut masks, mut length) = ([u128::MAX; 17], 0);
-        while length < 16 {
-            masks[length] = (1 << (8 * length)) - 1;
-            length += 1;
-        }
-        masks
-    };
-    let bytes = match tail.first_chunk() {
-        Some(bytes) => u128::from_le_bytes(*bytes),
-        None => (tail.iter().rev()).fold(0, |bytes, &byte| bytes << 8 | u128::from(byte)),
-    };
-    bytes & MASKS[length.min(16)]
-}
-
 #[inline(always)]
 fn short_key((tail, length): (&[u8], usize)) -> u128 {
-    head(tail, length) | (length as u128) << 120
+    sixteen_bytes(tail, 0..length) | (length as u128) << 120
 }
 
 /// The values at some rising positions among all of `pieces`.

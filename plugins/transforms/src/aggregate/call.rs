@@ -6,6 +6,7 @@ use feedmill_plugin_api::arrow::cast::AsArray;
 use feedmill_plugin_api::arrow::types::{Decimal128Type, Float64Type, Int64Type};
 use feedmill_plugin_api::arrow::{ArrowPrimitiveType, PrimitiveArray};
 use feedmill_plugin_api::prelude::*;
+use feedmill_plugin_api::quotes;
 use feedmill_plugin_api::text::POWERS_OF_TEN;
 
 use super::accumulate::Fold;
@@ -77,16 +78,12 @@ pub fn parse(text: &str) -> Result<(Function, Option<Range<usize>>)> {
 
 /// Where the parenthesis that starts `text` closes, outside quotes and brackets.
 fn closing(text: &str) -> Option<usize> {
-    let (mut depth, mut closer, mut bytes) = (0, None, text.bytes().enumerate());
-    while let Some((at, byte)) = bytes.next() {
-        match (closer, byte) {
-            (None, b'(') => depth += 1,
-            (None, b')') if depth == 1 => return Some(at),
-            (None, b')') => depth -= 1,
-            (None, b'"' | b'\'') => closer = Some(byte),
-            (None, b'[') => closer = Some(b']'),
-            (Some(b'"'), b'\\') => drop(bytes.next()),
-            (Some(wanted), _) if wanted == byte => closer = None,
+    let mut depth = 0;
+    for (at, byte) in quotes::outside(text) {
+        match byte {
+            b'(' => depth += 1,
+            b')' if depth == 1 => return Some(at),
+            b')' => depth -= 1,
             _ => {}
         }
     }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use feedmill_plugin_api::arrow::buffer::{Buffer, NullBuffer};
 use feedmill_plugin_api::prelude::*;
+use feedmill_plugin_api::text::sixteen_bytes;
 use foldhash::quality::RandomState;
 
 use super::comparable::with_numbers;
@@ -61,32 +62,6 @@ impl Print {
         let start = (self.0 & ((1 << Self::START_BITS) - 1)) as usize;
         &buffer[start..start + (self.0 >> Self::START_BITS) as u32 as usize]
     }
-}
-
-/// The first sixteen bytes of `buffer[part]` as a little-endian number, padded with zeros.
-/// Reading past the part and masking spares a branch on its length.
-#[inline]
-pub fn sixteen_bytes(buffer: &[u8], part: Range<usize>) -> u128 {
-    static MASKS: [u128; 17] = {
-        let (mut masks, mut length) = ([u128::MAX; 17], 0);
-        while length < 16 {
-            masks[length] = (1 << (8 * length)) - 1;
-            length += 1;
-        }
-        masks
-    };
-    #[cold]
-    fn padded(bytes: &[u8]) -> u128 {
-        let mut padded = [0; 16];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        u128::from_le_bytes(padded)
-    }
-    let rest = &buffer[part.start..];
-    let bytes = match rest.first_chunk() {
-        Some(bytes) => u128::from_le_bytes(*bytes),
-        None => padded(rest),
-    };
-    bytes & MASKS[(part.end - part.start).min(16)]
 }
 
 pub struct Keys {

@@ -12,7 +12,7 @@ mod lanes;
 mod pack;
 mod table;
 
-pub use encode::{Keys, sixteen_bytes};
+pub use encode::Keys;
 pub use group::{Grouped, Grouper};
 pub use index::{Entered, Index, KeyColumn};
 pub use table::{KeyTable, NONE};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::keys::sixteen_bytes;
+use feedmill_plugin_api::text::sixteen_bytes;
 
 /// How many bytes of a key are compared at a time. With a row's number they make 128 bits.
 const WINDOW: usize = 12;
