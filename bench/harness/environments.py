@@ -1,4 +1,4 @@
-"""The Python environments that hold the peers. Needs only the standard library."""
+"""The peers' Python environments, and the WebAssembly toolchain. Needs only the standard library."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 BENCH = Path(__file__).resolve().parent.parent
+WASM = BENCH.parent / "target" / "wasm"
 
 # DuckDB's database extensions are built for another version of DuckDB than the newest.
 Environment = Literal["peers", "databases"]
@@ -29,3 +30,13 @@ def interpreter(name: Environment) -> str:
         subprocess.run([python, "-m", "pip", "install", "-qr", pins], check=True, stdout=sys.stderr)
         installed.write_text(pins.read_text())
     return str(python)
+
+
+def build_wasm(crate: Path, name: str) -> Path:
+    """Builds a guest with the toolchain of `.ci/wasm`, which that installs if need be."""
+    tools = subprocess.check_output([BENCH.parent / ".ci" / "wasm", "toolchain"], text=True).strip()
+    variables = {**os.environ, "PATH": f"{tools}/bin{os.pathsep}{os.environ['PATH']}"}
+    target, built = "wasm32-unknown-unknown", WASM / "guests"
+    build = ["cargo", "build", "--quiet", "--release", "--target", target, f"--target-dir={built}"]
+    subprocess.run(build, cwd=crate, env=variables, check=True)
+    return built / target / "release" / f"{name}.wasm"

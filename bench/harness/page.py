@@ -49,6 +49,13 @@ def table(header: list[str], texts: int, rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def growth(job: Job) -> list[str]:
+    """How it does on one core, and at ten times the size."""
+    one, ten, median = job["one core"], job["ten times"], job["feedmill"]["median"]
+    ratios = [f"{it['median'] / median:.1f}" if it else "" for it in (one, ten)]
+    return [*ratios, mebibytes(ten) if ten else ""]
+
+
 def comparison(jobs: list[Job], goals: bool = False) -> str:
     rows = []
     for job in jobs:
@@ -57,21 +64,18 @@ def comparison(jobs: list[Job], goals: bool = False) -> str:
         row += [seconds(peer) if peer else "", seconds(ours), f"{job['ratio']:.2f}" if peer else ""]
         if goals:
             row.append(f"{job['goal']:g}" + (" (missed)" if job["ratio"] < job["goal"] else ""))
-        rows.append([*row, mebibytes(ours)])
+        rows.append([*row, mebibytes(ours), *growth(job)])
     header = ["job", "best peer", "its seconds", "feedmill", "ratio", *["goal"] * goals, "MiB"]
-    return table(header, 2, rows)
+    return table([*header, "1 core", "10×", "MiB at 10×"], 2, rows)
 
 
-def scaling(usual: dict[str, Job], alone: dict[str, Job], large: dict[str, Job]) -> str:
+def libraries(jobs: list[Job]) -> str:
     rows = []
-    for name in usual:
-        one, ten = (runs.get(name, {}).get("feedmill") for runs in (alone, large))
-        median = usual[name]["feedmill"]["median"]
-        row = [f"{it['median'] / median:.1f}" if it else "" for it in (one, ten)]
-        if one or ten:
-            rows.append([f"`{name}`", *row, mebibytes(ten) if ten else ""])
-    header = ["job", "time on one core ÷ on two", "time at ten times the size ÷ usual", "MiB then"]
-    return table(header, 1, rows)
+    for job in jobs:
+        linked, loaded = job["peers"][0], job["feedmill"]
+        cost = f"{loaded['median'] / linked['median'] - 1:+.1%}"
+        rows.append([f"`{job['name']}`", seconds(linked), seconds(loaded), cost])
+    return table(["job", "seconds, linked in", "as shared libraries", "difference"], 1, rows)
 
 
 def chart(jobs: list[Job]) -> str:
@@ -101,6 +105,10 @@ def main() -> None:
     parser.add_argument("--ten-times", type=Path, nargs="+", required=True)
     given = parser.parse_args()
     jobs = read(given.usual)
+    for key, runs in [("one core", read(given.one_core)), ("ten times", read(given.ten_times))]:
+        for name, job in jobs.items():
+            job[key] = runs.get(name, {}).get("feedmill")
+    loaded = [jobs.pop(name) for name in list(jobs) if name.startswith("plugins-")]
     headline = [jobs[name] for name in HEADLINE]
     others = [job for name, job in jobs.items() if name not in HEADLINE]
     behind = [job for job in others if job["peers"] and job["ratio"] < 1]
@@ -108,7 +116,7 @@ def main() -> None:
         "goals": comparison(headline, goals=True),
         "behind": comparison(sorted(behind, key=lambda job: job["ratio"])),
         "others": comparison([job for job in others if job not in behind]),
-        "scaling": scaling(jobs, read(given.one_core), read(given.ten_times)),
+        "libraries": libraries(loaded),
     }
     page = re.sub(
         r"<!-- (\w+) -->\n(?:\|.*\n)*",

@@ -1,4 +1,4 @@
-"""Writing CSV and Parquet, and reading Parquet, bcp data and workbooks."""
+"""Writing each format, and reading Parquet, bcp data and workbooks."""
 
 import hashlib
 import subprocess
@@ -99,6 +99,39 @@ def parquet_to_bcp_in_polars(_: Case) -> None:
     )
 
 
+WIDTHS = {"id": 9, "customer": 20, "day": 10, "quantity": 3, "amount": 9, "note": 24}
+FIXED = ", ".join(f'{{ name = "{name}", width = {width} }}' for name, width in WIDTHS.items())
+
+
+def parquet_to_fixed_in_polars(_: Case) -> None:
+    import polars as pl
+
+    def padded(name: str, width: int) -> pl.Expr:
+        text = pl.col(name).cast(pl.String).fill_null("").str
+        return text.pad_start(width) if TOTALS[name] == "sum" else text.pad_end(width)
+
+    line = pl.concat_str(padded(name, width) for name, width in WIDTHS.items())
+    rows = pl.scan_parquet("orders.parquet").select(line)
+    rows.sink_csv("out.txt", include_header=False, quote_style="never")
+
+
+@dataset
+def few_orders_parquet(path: Path, scale: float) -> None:
+    typed_orders(100_000, scale).write_parquet(path)
+
+
+def parquet_to_workbook_in_polars(_: Case) -> None:
+    import polars as pl
+
+    pl.read_parquet("orders.parquet").write_excel("orders.xlsx")
+
+
+def totals_of_workbook(case: Case) -> Rows:
+    import polars as pl
+
+    return polars_totals(pl.read_excel(case.folder / "orders.xlsx").lazy()).collect().rows()
+
+
 def write_native(case: Case) -> None:
     """No peer writes native data, and none reads it."""
     stages = PARQUET + stage("write-bcp", 'path = "native.dat"\nstyle = "native"')
@@ -126,12 +159,6 @@ def bcp_in_polars(_: Case) -> "polars.LazyFrame":
     return polars_totals(
         pl.scan_csv("bcp/data", separator="\t", has_header=False, quote_char=None, schema=schema)
     )
-
-
-def workbook_in_polars(_: Case) -> Rows:
-    import polars as pl
-
-    return polars_totals(pl.read_excel("orders.xlsx").lazy()).collect().rows()
 
 
 def summary_of(name: str, case: Case) -> Rows:
@@ -215,6 +242,24 @@ JOBS = [
         title="100,000 rows of a workbook, every column aggregated",
         data={"orders.xlsx": orders_workbook},
         feedmill=totals(stage("excel", f'path = "orders.xlsx"\ncolumns = {orders.COLUMNS}')),
-        peers=[Python("Polars", workbook_in_polars, imports=["polars", "fastexcel"])],
+        peers=[Python("Polars", totals_of_workbook, imports=["polars", "fastexcel"])],
+    ),
+    Job(
+        name="excel-write",
+        title="100,000 rows of Parquet written as a workbook",
+        data={"orders.parquet": few_orders_parquet},
+        feedmill=Feedmill("[[task]]" + PARQUET + stage("write-excel", 'path = "orders.xlsx"')),
+        peers=[Python("Polars", parquet_to_workbook_in_polars, imports=["polars", "xlsxwriter"])],
+        answer=totals_of_workbook,
+    ),
+    Job(
+        name="fixed-write",
+        title="5 million rows of Parquet written with fixed widths",
+        data={"orders.parquet": orders_parquet},
+        feedmill=Feedmill(
+            "[[task]]" + PARQUET + stage("write-fixed", f'path = "out.txt"\ncolumns = [{FIXED}]')
+        ),
+        peers=[Python("Polars", parquet_to_fixed_in_polars, imports=["polars"])],
+        answer=partial(digest_of, "out.txt"),
     ),
 ]

@@ -19,13 +19,12 @@ GOAL = 0.97
 
 @functools.cache
 def libraries() -> list[str]:
-    """The arguments that load them. They are built if they are missing."""
+    """The arguments that load them. They are built first."""
     target = Path(os.environ.get("CARGO_TARGET_DIR") or BENCH.parent / "target").resolve()
     ending = "dylib" if sys.platform == "darwin" else "so"
     paths = [target / f"release/examples/lib{name.replace('-', '_')}.{ending}" for name in CRATES]
-    if not all(path.exists() for path in paths):
-        build = ["cargo", "build", "--release", "-p", "feedmill-libraries", "--examples"]
-        subprocess.run([*build, "--features", ",".join(CRATES)], cwd=BENCH.parent, check=True)
+    build = ["cargo", "build", "--release", "-p", "feedmill-libraries", "--examples"]
+    subprocess.run([*build, "--features", ",".join(CRATES)], cwd=BENCH.parent, check=True)
     return [f"--plugin={path}" for path in paths]
 
 

@@ -1,11 +1,13 @@
 """A function of the user's own for each row, and what a script costs to start."""
 
+import functools
 import subprocess
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness import Case, Feedmill, Job, Polars, Python, Rows, Shell
-from harness.environments import BENCH
+from harness.environments import BENCH, build_wasm
 
 if TYPE_CHECKING:
     import polars
@@ -22,11 +24,9 @@ REGIONS = {code: region for region, codes in LISTS.items() for code in codes}
 
 EXAMPLES = BENCH.parent / "examples"
 JAVASCRIPT = EXAMPLES / "scripts-states" / "region.js"
-GUESTS = BENCH.parent / "target" / "wasm" / "guests"
-RUST = GUESTS / "wasm32-unknown-unknown" / "release" / "regions.wasm"
 
 
-def through(script: object, rows: int = ROWS) -> Callable[[Case], str]:
+def through(script: Path) -> Callable[[Case], str]:
     variables = "\n".join(f"{name} = {codes}" for name, codes in LISTS.items())
     return lambda case: (
         f"""
@@ -37,7 +37,7 @@ def through(script: object, rows: int = ROWS) -> Callable[[Case], str]:
 [[task.flow]]
 use = "range"
 start = 0
-end = {case.scaled(rows)}
+end = {case.scaled(ROWS)}
 
 [[task.flow]]
 use = "derive"
@@ -67,12 +67,9 @@ path = "-"
     )
 
 
-def rust_is_missing() -> str | None:
-    if not RUST.exists():
-        build = ["cargo", "build", "--release", "--target", "wasm32-unknown-unknown"]
-        folder = EXAMPLES / "scripts-rust"
-        subprocess.run([*build, "--target-dir", GUESTS], cwd=folder, capture_output=True)
-    return None if RUST.exists() else "it needs a WebAssembly toolchain: run `.ci/wasm build`"
+@functools.cache
+def rust() -> Path:
+    return build_wasm(EXAMPLES / "scripts-rust", "regions")
 
 
 def region_of(code: int) -> str:
@@ -126,8 +123,7 @@ JOBS = [
         name="script-rust",
         title="10 million rows through a sandboxed Rust script",
         goal=3,
-        unavailable=rust_is_missing,
-        feedmill=Feedmill(through(RUST)),
+        feedmill=Feedmill(lambda case: through(rust())(case)),
         peers=PEERS,
     ),
     Job(
@@ -137,12 +133,6 @@ JOBS = [
         before=fill_cache,
         feedmill=Feedmill(through(JAVASCRIPT)),
         peers=PEERS,
-    ),
-    Job(
-        name="script-memory",
-        title="100 million rows through sandboxed JavaScript",
-        before=fill_cache,
-        feedmill=Feedmill(through(JAVASCRIPT, 10 * ROWS)),
     ),
     Job(
         name="script-start-up",

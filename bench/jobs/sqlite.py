@@ -67,6 +67,26 @@ def update_in_python(_: Case) -> None:
         connection.executemany(sql, ((row[3], row[0]) for row in rows))
 
 
+def look_up_in_python(_: Case) -> Rows:
+    with sqlite3.connect("w.db") as connection, open("changes.csv", newline="") as file:
+        rows = csv.reader(file)
+        next(rows)
+        sql = "SELECT quantity FROM orders WHERE id = ?"
+        found = (connection.execute(sql, (int(row[0]),)).fetchone() for row in rows)
+        return [[sum(row[0] for row in found if row)]]
+
+
+LOOK_UP = """use = "sql-lookup"
+sql = "SELECT quantity FROM orders WHERE id = ${id}"
+add = ["quantity int as before"]
+missing = "null"
+[[task.flow]]
+use = "aggregate"
+columns = { total = "SUM(before)" }
+[[task.flow]]
+use = "write-csv"
+path = "-"
+"""
 STAGE = [f"CREATE TEMPORARY TABLE s ({COLUMNS})", imported("changes.csv", "s")]
 UPDATE = 'use = "sql"\nsql = "UPDATE orders SET quantity = ${quantity} WHERE id = ${id}"'
 
@@ -123,6 +143,15 @@ JOBS = [
         feedmill=TABLE.writing("changes.csv", UPDATE),
         peers=[Python("Python", update_in_python)],
         answer=totals(),
+    ),
+    Job(
+        name="sqlite-lookup",
+        title="a million rows that each run a SELECT in SQLite",
+        goal=1,
+        data=tables.DATA,
+        before=with_changes(f"{COLUMNS}, PRIMARY KEY (id)"),
+        feedmill=TABLE.writing("changes.csv", LOOK_UP),
+        peers=[Python("Python", look_up_in_python)],
     ),
     Job(
         name="sqlite-upsert",
