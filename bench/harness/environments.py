@@ -1,4 +1,4 @@
-"""The peers' Python environments, and the WebAssembly toolchain. Needs only the standard library."""
+"""The peers' environments, and the WebAssembly toolchain. Needs only the standard library."""
 
 import os
 import subprocess
