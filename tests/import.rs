@@ -358,6 +358,26 @@ fn passwords_are_never_copied() {
 }
 
 #[test]
+fn a_saved_original_has_no_password_of_a_variable() {
+    let job = Job::new();
+    let own = list(
+        "DTS:Variables",
+        &[variable("SitePassword", 8, "hunter2", r#""hunter2""#)],
+    );
+    import(
+        &job,
+        &control_flow(&[], &[executable("a", "XMLTask", "", &own)], &[]),
+        &[],
+    )
+    .exits(1);
+    let original = job.read("p.a.xml");
+    assert!(
+        original.contains("SitePassword") && !original.contains("hunter2"),
+        "{original}"
+    );
+}
+
+#[test]
 fn what_is_not_carried_over_is_a_todo() {
     let computed = r#"<DTS:PropertyExpression DTS:Name="Connection">"x"</DTS:PropertyExpression><DTS:ObjectData>"#;
     for (task, words) in [

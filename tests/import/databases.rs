@@ -268,3 +268,21 @@ fn a_missing_connection_to_sql_server_comes_from_the_environment() {
     );
     import(&Job::new(), &text(r#""HR"."T""#), &[]).exits(1);
 }
+
+#[test]
+fn a_parent_commits_between_children_that_could_wait_for_each_other() {
+    let job = Job::new();
+    let second = control_flow(
+        &[],
+        &[sql("copy", "insert t select * from Sales..log", "")],
+        &[],
+    );
+    job.write("a.dtsx", control_flow(&[], &[log("x")], &[]))
+        .write("b.dtsx", second.replace("=Sales", "=Archive"));
+    let calls = ["a", "b"].map(|name| {
+        let data = format!("<ExecutePackageTask><UseProjectReference>True</UseProjectReference><PackageName>{name}.dtsx</PackageName></ExecutePackageTask>");
+        task(name, "ExecutePackageTask", &data)
+    });
+    import(&job, &control_flow(&[], &calls, &[]), &[]).exits(0);
+    assert_eq!(job.read("p.toml").matches("\ncommit = true").count(), 2);
+}

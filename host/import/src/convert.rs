@@ -21,6 +21,7 @@ pub struct Child {
     pub file: String,
     /// For `$Package::name`, `$Project::name` or `$Parent::variable number`, its param.
     pub params: IndexMap<String, String>,
+    pub reach: Reach,
     pub whole: bool,
 }
 
@@ -36,6 +37,7 @@ pub struct Siblings {
 }
 
 pub struct Draft {
+    pub reach: Reach,
     pub origins: Vec<(String, Origin)>,
     pub top: Table,
     /// The names and texts of the files beside the pipeline.
@@ -71,6 +73,8 @@ pub struct Converter<'a> {
     pub columns: Columns,
     /// For each table under `--to`, with its server.
     pub origins: HashMap<String, (Origin, String)>,
+    /// The environment variable for each thing that needs one.
+    pub environment: HashMap<String, String>,
     pub todos: IndexSet<String>,
     notes: IndexSet<String>,
     files: IndexMap<String, String>,
@@ -105,6 +109,7 @@ impl<'a> Converter<'a> {
                 connections: IndexMap::new(),
                 tables: IndexMap::new(),
                 origins: HashMap::new(),
+                environment: HashMap::new(),
                 todos: configured.todos.iter().cloned().collect(),
                 notes: IndexSet::new(),
                 files: IndexMap::new(),
@@ -201,6 +206,7 @@ impl<'a> Converter<'a> {
             self.notes.into_iter().collect(),
         );
         Draft {
+            reach: self.reach,
             origins: self
                 .origins
                 .into_iter()

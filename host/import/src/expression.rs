@@ -160,7 +160,7 @@ impl Converter<'_> {
         for token in tokens(text.trim()) {
             match token {
                 Token::Text(text) if secrets::holds_password(text) => {
-                    let env = self.secret("password");
+                    let env = self.secret_in(text);
                     let parts =
                         secrets::hide(text).replace("********", &format!("\" + env.{env} + \""));
                     out += &format!("({parts})");
@@ -191,7 +191,7 @@ impl Converter<'_> {
     /// `text` as the text of a key, with a password in it left to the environment.
     pub fn literal_text(&mut self, text: &str) -> String {
         match secrets::holds_password(text) {
-            true => secrets::from_env(text, &self.secret("password")),
+            true => secrets::from_env(text, &self.secret_in(text)),
             false => plain(text),
         }
     }

@@ -204,6 +204,7 @@ impl Importer<'_> {
         let child = Child {
             file,
             params: draft.params,
+            reach: draft.reach,
             whole: todos.is_empty(),
         };
         Ok((

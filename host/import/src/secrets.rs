@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::document::plain;
+use crate::convert::Converter;
+use crate::document::{plain, unique};
 
 /// A password in a connection string or a command, as the second group.
 static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
@@ -51,4 +52,43 @@ pub fn env_name(name: &str) -> String {
 pub fn from_env(text: &str, env: &str) -> String {
     let read = |found: &Captures| format!("{}${{env.{env}}}", &found[1]);
     PASSWORD.replace_all(&plain(text), read).into_owned()
+}
+
+impl Converter<'_> {
+    /// The environment variable that is to hold `what`, for the thing called `name`.
+    pub fn environment(&mut self, name: &str, what: &str) -> String {
+        let env = self.env_for(name, name);
+        self.note(format!("Set the environment variable {env} to {what}."));
+        env
+    }
+
+    /// The one that is to hold a secret.
+    pub fn secret(&mut self, name: &str) -> String {
+        let env = self.env_for(name, name);
+        self.note(format!(
+            "Passwords are not copied: set the environment variable {env} for `{name}`."
+        ));
+        env
+    }
+
+    /// The one for the password that `text` has in it.
+    pub fn secret_in(&mut self, text: &str) -> String {
+        let password = PASSWORD.captures(text).map(|it| it[2].to_owned());
+        let env = self.env_for("password", &password.unwrap_or_default());
+        self.note(format!(
+            "Passwords are not copied: set the environment variable {env}."
+        ));
+        env
+    }
+
+    /// Names that differ may have the same ASCII letters, or none.
+    fn env_for(&mut self, name: &str, thing: &str) -> String {
+        let free = unique(&env_name(name), |it| {
+            self.environment.values().any(|taken| taken == it)
+        });
+        self.environment
+            .entry(thing.to_owned())
+            .or_insert(free)
+            .clone()
+    }
 }

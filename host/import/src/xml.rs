@@ -214,13 +214,19 @@ impl Element {
             return;
         }
         let _ = write!(out, "{indent}<{name}");
-        let secret = [name, self.get("name"), self.get("Name")]
+        let is_variable = matches!(&**name, "Variable" | "PackageParameter");
+        let object = if is_variable {
+            self.get("ObjectName")
+        } else {
+            ""
+        };
+        let secret = [name, self.get("name"), self.get("Name"), object]
             .into_iter()
             .any(secrets::is_secret_name);
         for (key, value) in self
             .attributes
             .iter()
-            .filter(|(key, _)| !secrets::is_secret_name(key))
+            .filter(|(key, _)| !secrets::is_secret_name(key) && !(secret && key == "Expression"))
         {
             let _ = write!(out, " {key}=\"{}\"", shown(value));
         }

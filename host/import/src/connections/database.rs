@@ -28,7 +28,7 @@ pub enum Product {
 }
 
 /// How a package uses its databases.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reach {
     /// Each connection's place and URL.
     sessions: BTreeSet<(Place, String)>,
@@ -37,6 +37,12 @@ pub struct Reach {
 }
 
 impl Reach {
+    /// A package that another runs shares its transactions.
+    pub fn include(&mut self, child: &Reach) {
+        self.sessions.extend(child.sessions.iter().cloned());
+        self.names.extend(child.names.iter().cloned());
+    }
+
     /// Whether one connection may wait for ever on what another has not yet committed.
     pub fn may_block_itself(&self) -> bool {
         let reaches = |from: &Place, to: &Place| {
@@ -44,8 +50,10 @@ impl Reach {
             from.database == to.database || ["exec", "execute", &to.database].into_iter().any(names)
         };
         self.sessions.iter().any(|one| {
-            let mut others = self.sessions.iter().filter(|it| *it != one);
-            others.any(|other| one.0.server == other.0.server && reaches(&one.0, &other.0))
+            let mut others = self.sessions.iter();
+            others.any(|other| {
+                one.1 != other.1 && one.0.server == other.0.server && reaches(&one.0, &other.0)
+            })
         })
     }
 }

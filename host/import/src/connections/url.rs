@@ -92,10 +92,14 @@ impl Converter<'_> {
         self.note("The certificate of SQL Server is checked. If it is self-signed, add `TrustServerCertificate=true` to the connection.");
         allow_expressions(manager, &PROPERTIES)?;
         if let Some(expression) = manager.expression("ConnectionString") {
-            if database.is_some()
-                || PROPERTIES[1..4]
-                    .iter()
-                    .any(|it| manager.expression(it).is_some())
+            if let Some(other) = database {
+                return Err(format!(
+                    "give the SQL that says `USE {other}` a connection to that database"
+                ));
+            }
+            if PROPERTIES[1..4]
+                .iter()
+                .any(|it| manager.expression(it).is_some())
             {
                 return Err(format!(
                     "write the connection `{name}` as one string, since the package computes both it and its parts"

@@ -45,6 +45,7 @@ impl Converter<'_> {
         let child = child.ok_or_else(|| {
             format!("import `{name}`, which is missing, unreadable or runs this package")
         })?;
+        self.reach.include(&child.reach);
         let mut params = Vec::new();
         for assignment in task.data().all("ParameterAssignment") {
             let spelling = format!("$Package::{}", assignment.child("ParameterName").text);

@@ -5,7 +5,7 @@ use crate::Done;
 use crate::convert::Converter;
 use crate::document::{Table, Value, unique};
 use crate::expression::{allow_expressions, template};
-use crate::types::spelled;
+use crate::types::{Family, spelled};
 use crate::variables::{Alias, Id};
 use crate::xml::{Element, is_true};
 
@@ -151,10 +151,13 @@ impl<'a> Converter<'a> {
         for (id, at) in mappings {
             let field = names.get(at).ok_or("map fewer than 1024 columns")?;
             let variable = &self.variables.all[id];
-            values.push((
-                variable.name.clone(),
-                variable.cast(&format!("{item}.{}", spelled(field))),
-            ));
+            let mut value = variable.cast(&format!("{item}.{}", spelled(field)));
+            // A variable of SSIS holds no NULL.
+            if data.name == "FEEADO" && !variable.is_table() && variable.ty().family == Family::Text
+            {
+                value = format!(r#"COALESCE({value}, "")"#);
+            }
+            values.push((variable.name.clone(), value));
             self.variables.usage.written.push(id);
         }
         Ok((keys, values))

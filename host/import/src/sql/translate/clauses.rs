@@ -55,6 +55,9 @@ impl Translator<'_> {
                     }
                     text + &self.list(rest, Self::selected)?
                 }
+                "WITH" if rest.iter().any(|it| position(&it.inner, "UNION").is_some()) => {
+                    format!("WITH RECURSIVE {}", self.phrase(rest)?)
+                }
                 "INSERT" => self.insert(rest)?,
                 "UPDATE" => format!("{} {}", head.token, self.one_table(rest)?),
                 "DELETE" if rest.is_empty() => head.token.to_string(),
@@ -110,6 +113,14 @@ impl Translator<'_> {
             [alias, equals, value @ ..] if equals.token == Token::Eq => (value, alias),
             [value @ .., before, alias] if before.word == "AS" && alias.text().is_some() => {
                 (value, alias)
+            }
+            [.., before, alias]
+                if alias.text().is_some()
+                    && (before.is_group()
+                        || before.text().is_some()
+                        || matches!(before.token, Token::Word(_) | Token::Number(..))) =>
+            {
+                (&nodes[..nodes.len() - 1], alias)
             }
             _ => return self.phrase(nodes),
         };

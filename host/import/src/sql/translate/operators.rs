@@ -184,7 +184,7 @@ impl Translator<'_> {
             }
             _ if among(&node.word, KEYWORDS) => return Ok(None),
             Token::Word(_) => return self.named(nodes).map(Some),
-            other if among(&other.to_string(), "+ - * / % = <> != < <= > >= , . & |") => {
+            other if among(&other.to_string(), "+ - * / % = <> != < <= > >= , .") => {
                 return Ok(None);
             }
             other => return refuse(other),

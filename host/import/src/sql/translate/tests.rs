@@ -25,6 +25,11 @@ fn plain_statements_keep_their_layout() {
             "select COALESCE(\"o\".\"A b\", '') || 'x' -- why\nfrom o where n = ? LIMIT 3",
             "select COALESCE(\"o\".\"a b\", '') || 'x' -- why\nfrom o where n = ? LIMIT 3",
         ),
+        (
+            "with n (i) as (select 1 union all select 2 from n where 0 > 1) select i 'It' from n",
+            r#"WITH RECURSIVE n (i) as (select 1 union all select 2 from n where 0 > 1) select i AS "It" from n"#,
+            r#"WITH RECURSIVE n (i) as (select 1 union all select 2 from n where 0 > 1) select i AS "it" from n"#,
+        ),
     ] {
         assert_eq!(translated(tsql, Target::Sqlite).as_deref(), Ok(sqlite));
         assert_eq!(translated(tsql, Target::Postgres).as_deref(), Ok(postgres));
