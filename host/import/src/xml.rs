@@ -226,7 +226,7 @@ impl Element {
         for (key, value) in self
             .attributes
             .iter()
-            .filter(|(key, _)| !secrets::is_secret_name(key) && !(secret && key == "Expression"))
+            .filter(|(key, _)| !(secrets::is_secret_name(key) || secret && key == "Expression"))
         {
             let _ = write!(out, " {key}=\"{}\"", shown(value));
         }
