@@ -189,3 +189,11 @@ fn a_range_leaves_out_what_is_around_the_table() {
     );
     job.refuses(&reading("range = 'C1:A2'"), &["no range"]);
 }
+
+#[test]
+fn a_date_that_has_lost_its_format_is_explained() {
+    job("day\n45362").fails(
+        &reading("columns = ['day date']"),
+        &["line 2", "serial number"],
+    );
+}

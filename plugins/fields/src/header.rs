@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use feedmill_plugin_api::{Column, Error, Result};
+use feedmill_plugin_api::{Column, Error, Result, suggestion};
 use unicode_normalization::UnicodeNormalization;
 
 /// The header must be among this many lines.
@@ -39,6 +39,40 @@ impl Names {
             .iter()
             .map(|key| places.get(key).copied())
             .collect()
+    }
+
+    /// How many columns the `cells` of a line name at these `places`. An empty cell names none.
+    pub fn named(cells: &[String], places: &[Option<usize>]) -> usize {
+        let places = places.iter().flatten();
+        places.filter(|at| !cells[**at].trim().is_empty()).count()
+    }
+
+    /// The error where no line has all columns. The nearest has `names`, which are `named` of
+    /// them, and `help` is for when that is none.
+    pub fn not_found(&self, names: &[String], named: usize, help: String) -> Error {
+        let missing = self.columns.iter().zip(self.places(names));
+        let missing = missing.filter(|(_, place)| place.is_none());
+        let missing: Vec<&str> = missing.map(|(column, _)| column.name.as_str()).collect();
+        let listed = |names: &[&str]| {
+            let shown: Vec<_> = names
+                .iter()
+                .take(12)
+                .map(|name| format!("`{name:.40}`"))
+                .collect();
+            shown.join(", ") + if names.len() > 12 { ", …" } else { "" }
+        };
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        let unused = names.iter().copied().filter(|name| !self.has(name));
+        let near = missing.first().and_then(|name| suggestion(name, unused));
+        let missing = listed(&missing);
+        match named {
+            _ if !self.declared => differs(),
+            0 => Error::new(format!("no line is a header with the columns {missing}")).help(help),
+            _ => Error::new(format!("the header has no column {missing}")).help(match near {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("it has {}", listed(&names)),
+            }),
+        }
     }
 
     /// The `names` at the `unasked` places of a header, if they may be left out.

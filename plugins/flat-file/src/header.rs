@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use feedmill_fields::header::{MAX_TITLE_LINES, Names, differs};
 use feedmill_fields::{MAX_COLUMNS, not_text};
 use feedmill_plugin_api::stage::lock;
-use feedmill_plugin_api::{Error, Result, suggestion};
+use feedmill_plugin_api::{Error, Result};
 
 use crate::keys::too_many_columns;
 use crate::layout::{Bounds, Format, Kind, Layout, Opening, Passed, Source, Split};
@@ -84,11 +84,7 @@ impl Headed {
             }
             let names = sniff::names(&cells);
             let places = self.names.places(&names);
-            let named = places
-                .iter()
-                .flatten()
-                .filter(|at| !cells[**at].trim().is_empty())
-                .count();
+            let named = Names::named(&cells, &places);
             let text = &head[start..row.end];
             if nearest.as_ref().is_none_or(|known| named > known.named) {
                 *nearest = Some(Nearest {
@@ -129,40 +125,12 @@ impl Headed {
         let Ok(text) = String::from_utf8(text) else {
             return not_text().line(line);
         };
-        let places = self.names.places(&names);
-        let missing = self
-            .names
-            .columns
-            .iter()
-            .zip(places)
-            .filter(|(_, place)| place.is_none());
-        let missing: Vec<&str> = missing.map(|(column, _)| column.name.as_str()).collect();
-        let listed = |names: &[&str]| {
-            let shown: Vec<_> = names
-                .iter()
-                .take(12)
-                .map(|name| format!("`{name:.40}`"))
-                .collect();
-            shown.join(", ") + if names.len() > 12 { ", …" } else { "" }
-        };
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        let unused = names.iter().copied().filter(|name| !self.names.has(name));
-        let near = missing.first().and_then(|name| suggestion(name, unused));
-        let missing = listed(&missing);
-        let error = match named {
-            _ if !self.names.declared => differs(),
-            0 => {
-                let start = format!("{text:.40}");
-                Error::new(format!("no line is a header with the columns {missing}")).help(format!(
-                    "it starts with {start:?}; if it has no header, set `header = false`; \
-                     otherwise check the names and `delimiter`"
-                ))
-            }
-            _ => Error::new(format!("the header has no column {missing}")).help(match near {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!("it has {}", listed(&names)),
-            }),
-        };
+        let start = format!("{text:.40}");
+        let help = format!(
+            "it starts with {start:?}; if it has no header, set `header = false`; \
+             otherwise check the names and `delimiter`"
+        );
+        let error = self.names.not_found(&names, named, help);
         error.line(line)
     }
 

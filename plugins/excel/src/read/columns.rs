@@ -82,6 +82,16 @@ fn sort(rows: &Rows, request: &Request, faults: &mut Vec<Fault>) -> Vec<Sorted> 
     columns
 }
 
+/// A date whose cell has lost its format shows as five digits.
+fn explain_serial(fault: &mut Fault) {
+    let number = fault.error.value.as_ref().and_then(|it| it.parse().ok());
+    if number.is_some_and(|it: f64| (1e4..1e5).contains(&it)) {
+        let help = "if that is a date's serial number, format the cells as dates, \
+                    or read them as `float` and cast with (DT_DATE) in a `derive`";
+        fault.error.help = Some(help.into());
+    }
+}
+
 pub fn send(
     rows: &Rows,
     request: &Request,
@@ -99,7 +109,11 @@ pub fn send(
     }];
     let planned = request.columns.iter().zip(&request.parsers);
     for (sorted, (column, parser)) in sort(rows, request, &mut faults).into_iter().zip(planned) {
+        let known = faults.len();
         let mut array = parser.read(sorted.texts.fields(), &sections, true, &mut faults)?;
+        if matches!(column.ty, Type::Date | Type::Timestamp) {
+            faults[known..].iter_mut().for_each(explain_serial);
+        }
         if sorted.values.iter().any(|value| *value != Value::Null) {
             let values = Value::array(column.ty, sorted.values)?;
             array = match values.nulls().filter(|_| array.null_count() < count) {

@@ -53,47 +53,39 @@ impl Header {
         Some(Self::new(&rows[at.unwrap_or(0)..]))
     }
 
-    /// The first row that has all of `columns`. An error blames the row that has the most.
-    pub fn by_names(rows: &[Row], columns: &[Column], others: &[String]) -> Result<Self> {
-        let wanted = Names::new(columns, true);
-        let found = |at: &usize| {
-            let names = header::names(&rows[*at].spelled());
-            wanted.places(&names).into_iter().flatten().count()
+    /// The first row that names the most columns.
+    pub fn by_names(rows: &[Row], wanted: &Names) -> Option<Self> {
+        let named = |at: &usize| {
+            let cells = rows[*at].spelled();
+            Names::named(&cells, &wanted.places(&header::names(&cells)))
         };
-        let best = (0..rows.len()).rev().max_by_key(found).unwrap_or(0);
-        if found(&best) == 0 {
-            let error = Error::new(format!(
-                "no row is a header with the column `{}`",
-                columns[0].name
-            ));
-            let sheets = match others {
-                [] => "check `sheet` and".to_owned(),
-                _ => format!(
-                    "set `sheet` if it is in another ({}), or check",
-                    others.join(", ")
-                ),
-            };
-            let help = "the names; if there is no header, set `header = false`";
-            return Err(error.help(format!("{sheets} {help}")));
-        }
-        Ok(Self::new(&rows[best..]))
+        let best = (0..rows.len()).rev().max_by_key(named)?;
+        Some(Self::new(&rows[best..]))
     }
 
     /// For each column of the sheet the one that it feeds, and the names of those that feed none.
+    /// `others` are the sheets that were passed over.
     pub fn targets(
         &self,
-        keys: &Excel,
-        columns: &[Column],
+        wanted: &Names,
+        others: &[String],
     ) -> Result<(Vec<Option<usize>>, Vec<String>)> {
-        let (mut targets, wanted) = (
-            vec![None; self.names.len()],
-            Names::new(columns, keys.columns.is_some()),
-        );
-        let names = &self.names[self.left..];
-        for (at, (column, place)) in columns.iter().zip(wanted.places(&self.names)).enumerate() {
-            let unknown =
-                || Error::unknown("column", &column.name, names.iter().map(String::as_str));
-            targets[place.ok_or_else(unknown)?] = Some(at);
+        let places = wanted.places(&self.names);
+        let named = Names::named(&self.cells, &places);
+        if places.contains(&None) || (named == 0 && wanted.declared) {
+            let help = "check the names; if there is no header, set `header = false`";
+            let help = match others {
+                [] => help.to_owned(),
+                _ => format!(
+                    "set `sheet` if it is in another ({}), or {help}",
+                    others.join(", ")
+                ),
+            };
+            return Err(wanted.not_found(&self.names, named, help));
+        }
+        let mut targets = vec![None; self.names.len()];
+        for (at, place) in places.into_iter().flatten().enumerate() {
+            targets[place] = Some(at);
         }
         let unasked = (self.left..targets.len()).filter(|&at| targets[at].is_none());
         let unread = wanted.unread(&self.cells, &self.names, unasked)?;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use feedmill_fields::header::Names;
 use feedmill_plugin_api::host::Input;
 use feedmill_plugin_api::prelude::*;
 
@@ -81,15 +82,16 @@ pub fn read(
         ((0..columns.len()).map(Some).collect(), area.above())
     } else {
         let top = area.top()?;
-        let header = match keys.columns {
-            Some(_) if !top.is_empty() => Some(Header::by_names(&top, columns, &summary.sheets)?),
-            _ => Header::by_shape(&top),
+        let wanted = Names::new(columns, keys.columns.is_some());
+        let header = match wanted.declared {
+            true => Header::by_names(&top, &wanted),
+            false => Header::by_shape(&top),
         };
         let Some(header) = header else {
             return Ok(summary);
         };
         summary.leading = header.number - 1;
-        let targets = header.targets(keys, columns);
+        let targets = header.targets(&wanted, &summary.sheets);
         let (targets, unread) = targets.map_err(|error| error.line(header.number))?;
         summary.columns = unread;
         (targets, header.number)
