@@ -18,6 +18,6 @@ impl StagePlugin for Filter {
     fn plan(self, inputs: &[Vec<Column>], host: &Host) -> Result<Arc<dyn Stage>> {
         let condition = Formula::condition(host, &self.r#where, &inputs[0]).key("where")?;
         let shape = Shape::rows(inputs[0].clone());
-        Ok(split::by_cases(shape, vec![condition]))
+        Ok(split::by_cases(shape, vec![condition], false))
     }
 }

@@ -17,6 +17,9 @@ pub struct Split {
     cases: IndexMap<String, Expression>,
     /// The name of the output for the rows that no case takes, "default" by default.
     default: Option<String>,
+    /// Fails a row whose condition is NULL, as SSIS does.
+    #[serde(default)]
+    strict: bool,
 }
 
 impl StagePlugin for Split {
@@ -32,7 +35,7 @@ impl StagePlugin for Split {
         }
         let last = self.default.as_deref().unwrap_or("default");
         let shape = add_output(shape, last, &inputs[0]).key("default")?;
-        Ok(by_cases(shape, cases))
+        Ok(by_cases(shape, cases, self.strict))
     }
 }
 
@@ -51,10 +54,16 @@ fn add_output(shape: Shape, name: &str, columns: &[Column]) -> Result<Shape> {
 }
 
 /// A stage with an output for each case, and perhaps one more for the rows that none takes.
-pub fn by_cases(mut shape: Shape, cases: Vec<Formula>) -> Arc<dyn Stage> {
+pub fn by_cases(mut shape: Shape, cases: Vec<Formula>, strict: bool) -> Arc<dyn Stage> {
     (shape.rejects, shape.dictionaries, shape.merges_items) = (true, true, true);
     let columns = shape.outputs[0].columns.clone();
-    let planned = Arc::new(Cases { columns, cases });
+    let names = shape.outputs.iter().map(|it| it.name.clone()).collect();
+    let planned = Arc::new(Cases {
+        columns,
+        names,
+        cases,
+        strict,
+    });
     let cases = planned.clone();
     let start = move |wanted| {
         let cases = cases.clone();
@@ -75,7 +84,9 @@ pub fn by_cases(mut shape: Shape, cases: Vec<Formula>) -> Arc<dyn Stage> {
 
 struct Cases {
     columns: Vec<Column>,
+    names: Vec<String>,
     cases: Vec<Formula>,
+    strict: bool,
 }
 
 impl Cases {
@@ -92,7 +103,23 @@ impl Cases {
                 batch = batch.filter(&left.into())?;
                 left = BooleanBuffer::new_set(open);
             }
-            let evaluated = case.evaluate(&batch)?;
+            let mut evaluated = case.evaluate(&batch)?;
+            if let Some(nulls) = self
+                .strict
+                .then(|| evaluated.values.logical_nulls())
+                .flatten()
+            {
+                let (rows, name) = (!nulls.inner(), &self.names[output]);
+                let failure = |row| {
+                    (
+                        row,
+                        Error::new(format!("the condition of `{name}` is NULL")),
+                    )
+                };
+                evaluated
+                    .failures
+                    .extend((&rows & &left).set_indices().map(failure));
+            }
             let taken = &mask::true_rows(&evaluated.values) & &left;
             left ^= &taken;
             if !evaluated.failures.is_empty() {
