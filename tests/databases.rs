@@ -383,6 +383,7 @@ suite! {
         );
         assert_eq!(db.run(&each("insert into log values (${k}); insert into t values (${k})")), "v\nb\n");
         assert_eq!(db.rows("select k from log order by k"), ["1", "2"]);
+        db.fails(&each("insert into missing values (${k})"), &["missing"]);
     }
 
     fn a_null_can_get_its_columns_default(db) {

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod column;
 mod lookup;
 mod query;
 mod refusals;

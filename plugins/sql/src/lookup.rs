@@ -8,7 +8,7 @@ use feedmill_plugin_api::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::query::fit;
+use crate::column::fit;
 
 /// The answers that are remembered are all forgotten once they take about this much memory.
 const CACHE_BYTES: usize = 32 << 20;

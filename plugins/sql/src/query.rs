@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use feedmill_plugin_api::config::{Connection, Expression, Sql};
-use feedmill_plugin_api::convert;
 use feedmill_plugin_api::database::{Bound, Cursor, Script};
 use feedmill_plugin_api::prelude::*;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use crate::column::fit;
 
 /// The rows of a query, as the items of a loop or the source of a flow.
 #[derive(Deserialize, JsonSchema)]
@@ -140,19 +141,5 @@ impl Stage for Planned {
                 out.send(0, batch.with_columns(arrays))
             }))
         })))
-    }
-}
-
-/// Column `at` of `batch` as the column `to`, with its type and its `not null`.
-pub fn fit(batch: &Batch, at: usize, from: Type, to: &Column) -> Result<ArrayRef> {
-    let nulls = batch.column(at).logical_nulls().filter(|_| !to.nullable);
-    let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
-    match nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-        Some(row) => Err(
-            Error::new("the value is NULL, and the column must have one")
-                .column(&to.name)
-                .at(batch.origin(row)),
-        ),
-        None => convert::column(batch, at, from, to),
     }
 }

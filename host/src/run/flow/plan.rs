@@ -54,8 +54,10 @@ impl Node {
         names().position(|known| known == name).ok_or_else(|| {
             let named: Vec<&str> = names().filter(|name| !name.is_empty()).collect();
             match (name, named.first()) {
-                ("", None) => Error::new("the stage that this one reads gives no rows")
-                    .help("say with `from` which stage to read"),
+                ("", None | Some(&"refused")) => {
+                    Error::new("the stage that this one reads gives no rows")
+                        .help("say with `from` which stage to read")
+                }
                 ("", Some(first)) => Error::new(
                     "the stage that this one reads has only named outputs",
                 )

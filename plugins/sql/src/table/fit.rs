@@ -5,8 +5,6 @@ use feedmill_plugin_api::database::TableColumn;
 use feedmill_plugin_api::prelude::*;
 use feedmill_plugin_api::suggestion;
 
-use crate::query;
-
 pub struct Fit {
     /// If there are any, they give the columns in place of the rows' own.
     pub formulas: Vec<Formula>,
@@ -102,7 +100,7 @@ impl Fit {
             batch = batch.with_column(*at, values.map_err(|e| e.column(&self.columns[*at].name))?);
         }
         let column = |at: usize| {
-            let array = query::fit(&batch, at, self.from[at], &self.columns[at])?;
+            let array = crate::column::fit(&batch, at, self.from[at], &self.columns[at])?;
             match first_with_nul(&array) {
                 None => Ok(array),
                 Some(row) => Err(Error::new("text in a database cannot hold a NUL byte")
