@@ -224,3 +224,64 @@ fn rows_that_take_two_ways_into_a_union_come_twice() {
     );
     assert_eq!(job.count("t"), 2);
 }
+
+#[test]
+fn a_column_that_ignores_truncation_cuts_inside_its_expression_too() {
+    let job = Job::new();
+    let ignores = format!(r#"{TEXT} truncationRowDisposition="IgnoreFailure""#);
+    let derived = [
+        column(
+            "cut",
+            "cut",
+            &ignores,
+            &[("Expression", r#"(DT_WSTR,2)#{w} + "12345""#)],
+        ),
+        column("days", "days", INT, &[("Expression", "(DT_I4)#{d}")]),
+    ];
+    let read = [plain("w", TEXT), plain("d", r#"dataType="date""#)];
+    let components = [
+        query("source", "select 'abc' as w, '1900-01-01' as d", &read),
+        step("derive", "DerivedColumn", "", &[], &[], &derived),
+        destination("t", &derived),
+    ];
+    runs(
+        &job,
+        &components,
+        &[("source", "derive"), ("derive out", "t")],
+    );
+    assert_eq!(job.sql("select * from t"), ["ab123|2"]);
+}
+
+#[test]
+fn a_condition_that_is_null_fails_unless_its_output_ignores_that() {
+    for (disposition, code) in [("FailComponent", 1), ("IgnoreFailure", 0)] {
+        let (job, columns) = (Job::new(), [plain("n", INT)]);
+        let end = properties(&[("Expression", "#{n} > 1")]) + "</output>";
+        let case = port(
+            "output",
+            "large",
+            &format!(r#"errorRowDisposition="{disposition}""#),
+            &[],
+        );
+        let input = [port("input", "split", "", &[])];
+        let components = [
+            query("source", "select 2 as n union all select null", &columns),
+            component(
+                "split",
+                "ConditionalSplit",
+                "",
+                &[],
+                &input,
+                &[case.replace("</output>", &end)],
+            ),
+            destination("t", &columns),
+        ];
+        let text = flows(
+            "",
+            &[flow(&components, &[("source", "split"), ("large", "t")])],
+        );
+        let outcome = run(&job, &text).exits(code);
+        assert_eq!(outcome.stderr.contains("`large` is NULL"), code == 1);
+        assert_eq!(job.count("t"), usize::from(code == 0));
+    }
+}

@@ -1,39 +1,16 @@
 //! Components that compute columns, and what becomes of a row for which that fails.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::Flow;
+use super::casts::cutting;
 use super::component::{Component, Disposition, columns, lineage, pointer};
 use super::stream::Stream;
 use crate::Done;
 use crate::expression::{Token, operand, tokens};
-use crate::locale::Locale;
 use crate::types::{Family, Type};
 use crate::xml::Element;
 
 /// A column of the component, and its expression.
 type Computed<'a> = (&'a Element, String);
-
-/// The end of an expression so far, if that is a cast to a date or to a number with a fraction.
-static OPEN_CAST: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"\(\s*DT_(?:(DBDATE|DATE|DBTIMESTAMP2?)|R4|R8|CY|NUMERIC|DECIMAL)[\d\s,]*\)\s*$";
-    Regex::new(pattern).expect("the pattern is valid")
-});
-
-/// Text as what a cast to a date, or else to a number, reads as SSIS does in `locale`.
-fn localized(text: &str, is_date: bool, locale: Locale) -> String {
-    match locale.date_format {
-        Some(format) if is_date => {
-            format!(r#"COALESCE(TRY(TO_TIMESTAMP({text}, "{format}")), (DT_DBTIMESTAMP){text})"#)
-        }
-        None if is_date => text.into(),
-        _ if locale.thousands_point => format!(r#"REPLACE(REPLACE({text}, ".", ""), ",", ".")"#),
-        _ if locale.decimal_comma => format!(r#"REPLACE({text}, ",", ".")"#),
-        _ => format!(r#"REPLACE({text}, ",", "")"#),
-    }
-}
 
 /// `value`, or NULL where it fails and the column says to ignore that.
 pub fn tolerant(value: String, column: &Element) -> String {
@@ -57,29 +34,6 @@ pub fn redirects(column: &Element) -> bool {
 }
 
 impl<'a> Flow<'a, '_> {
-    /// `text`, with its casts of a text column made to read that by the package's locale.
-    fn with_locale(&self, it: Component, text: &str) -> Done<String> {
-        let mut out = String::new();
-        for token in tokens(text) {
-            let lineage = match token {
-                Token::Column(lineage) => lineage,
-                Token::Text(text) | Token::Variable(text, _) | Token::Other(text) => {
-                    out += text;
-                    continue;
-                }
-            };
-            let column = format!("#{{{lineage}}}");
-            let cast = OPEN_CAST.captures(&out[out.rfind('(').unwrap_or(0)..]);
-            out += &match cast.map(|cast| cast.get(1).is_some()) {
-                Some(is_date) if self.ty(lineage).family == Family::Text => {
-                    localized(&column, is_date, self.package.locale(it.0)?)
-                }
-                _ => column,
-            };
-        }
-        Ok(out)
-    }
-
     /// The expression that an output or a column has.
     pub fn expression(&mut self, it: Component, owner: &Element, stream: &Stream) -> Done<String> {
         let text = &self.with_locale(it, owner.property("Expression"))?;
@@ -95,43 +49,6 @@ impl<'a> Flow<'a, '_> {
         }
         self.package.row_expression(text, &|lineage| {
             Ok(terms.get(lineage).cloned().unwrap_or_default())
-        })
-    }
-
-    /// `value`, of the type `from`, as that of `column`. SSIS reads text by the locale.
-    pub fn conversion(
-        &mut self,
-        it: Component,
-        value: &str,
-        from: &Type,
-        column: &Element,
-    ) -> Done<String> {
-        let to = Type::of(column);
-        let (cuts, locale) = (
-            Disposition::on_truncation(column) == Disposition::Ignore,
-            self.package.locale(it.0),
-        );
-        let value = match (from.family, to.family) {
-            (Family::Text, Family::Fraction | Family::Date | Family::Timestamp) => {
-                localized(value, to.is_dated(), locale?)
-            }
-            // `1,234` must not pass for a bad value.
-            (Family::Text, Family::Integer)
-                if Disposition::on_error(column) != Disposition::Fail =>
-            {
-                localized(value, false, locale?)
-            }
-            (Family::Fraction, Family::Text) if locale?.decimal_comma => {
-                format!(r#"REPLACE((DT_NTEXT){value}, ".", ",")"#)
-            }
-            (family, Family::Text) if cuts && family != Family::Text => {
-                format!("(DT_NTEXT){value}")
-            }
-            _ => value.to_owned(),
-        };
-        Ok(match cuts && to.length > 0 {
-            true => format!("LEFT({value}, {})", to.length),
-            false => format!("({}){value}", to.cast),
         })
     }
 
@@ -165,9 +82,7 @@ impl<'a> Flow<'a, '_> {
                 && (value.starts_with(&format!("({})", ty.cast))
                     || (gives_text && ty.family == Family::Text));
             if ty.length > 0 && Disposition::on_truncation(column) == Disposition::Ignore {
-                if value.contains("(DT_STR") || value.contains("(DT_WSTR") {
-                    self.package.note("Where truncation is ignored, a result is cut to fit, but a cast inside an expression still fails on longer text.");
-                }
+                value = cutting(&value);
                 value = format!("LEFT((DT_NTEXT){}, {})", operand(&value), ty.length);
             } else if (column.name == "inputColumn" && !is_typed)
                 || (ty.length > 0 && redirects(column))

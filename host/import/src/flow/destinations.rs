@@ -10,8 +10,8 @@ use crate::expression::{lone_variable, template};
 use crate::sql::{Source, Target, names};
 use crate::types::{Column, Family, Type};
 
-/// From a column, as an expression names it, and its type.
-type Spell<'s> = dyn FnMut(&Flow, &str, &Type) -> Done<Option<String>> + 's;
+/// From a column of the file, the one that feeds it as an expression names that, and its type.
+type Spell<'s> = dyn FnMut(&Flow, &str, &str, &Type) -> Done<Option<String>> + 's;
 
 impl<'a> Flow<'a, '_> {
     /// Sends on the rows that the database refuses in the stage `name`, which reads `input`.
@@ -213,7 +213,7 @@ impl<'a> Flow<'a, '_> {
                 None => (stream.add("", name), Some("NULL(DT_WSTR,1)".to_owned())),
                 Some(column) => {
                     let held = stream.name(lineage(column))?;
-                    let value = spell(self, &self.term(&held), &self.ty(lineage(column)))?;
+                    let value = spell(self, name, &self.term(&held), &self.ty(lineage(column)))?;
                     (held, value)
                 }
             };

@@ -164,7 +164,7 @@ impl<'a> Flow<'a, '_> {
             );
         }
         self.package.note("A workbook that is added to keeps its values, and not its formatting. A formula in it is an error.");
-        let stream = self.laid_out(it, &names, &mut |_, _, _| Ok(None))?;
+        let stream = self.laid_out(it, &names, &mut |_, _, _, _| Ok(None))?;
         let writer = Table::using("write-excel")
             .with("path", place.path)
             .with("sheet", place.sheet)

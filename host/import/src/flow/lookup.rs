@@ -96,6 +96,9 @@ impl<'a> Flow<'a, '_> {
             .iter()
             .filter(|it| !it.property("JoinToReferenceColumn").is_empty())
             .collect();
+        if keys.is_empty() {
+            return Err("say which columns this lookup matches, since the package does not".into());
+        }
         let is_full = matches!(it.property("CacheType"), "" | "0");
         let lookup = if !is_full && self.needs_database(it, &keys) {
             self.query_for_each_row(it, &input)?

@@ -1,6 +1,7 @@
 //! A Data Flow task: its components, each after those that feed it, as stages.
 
 mod cache;
+mod casts;
 mod component;
 mod computed;
 mod destinations;
@@ -46,6 +47,8 @@ struct Flow<'a, 'c> {
     columns: HashMap<&'a str, &'a Element>,
     /// The columns that hold the time of day, to the millisecond or finer.
     clocks: HashSet<String>,
+    /// A file gives NULL for an empty date, where SSIS gives a default one.
+    has_empty_dates: bool,
     /// The expressions on components' properties that are carried over.
     computed: HashSet<String>,
 }
@@ -78,6 +81,7 @@ impl<'a> Converter<'a> {
                 .map(|it| (lineage(it), it))
                 .collect(),
             clocks: HashSet::new(),
+            has_empty_dates: false,
             computed: HashSet::new(),
         };
         let mut latest = None::<Component>;

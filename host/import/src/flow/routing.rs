@@ -5,7 +5,7 @@ use super::component::{Component, Disposition, columns, lineage, pointer};
 use super::stream::Stream;
 use crate::Done;
 use crate::document::{Table, Value};
-use crate::expression::template;
+use crate::expression::{Token, template, tokens};
 use crate::sql::Source;
 use crate::types::Type;
 use crate::xml::is_true;
@@ -65,6 +65,7 @@ impl<'a> Flow<'a, '_> {
             .partition(|it| is_true(it.property("IsDefaultOut")));
         outputs.sort_by_key(|it| it.property("EvaluationOrder").parse::<u32>().ok());
         let (mut cases, mut failures) = (Vec::<(String, String)>::new(), Vec::new());
+        let mut is_strict = false;
         for output in &outputs {
             let condition = self.expression(it, output, &stream)?;
             if Disposition::on_error(output) == Disposition::Redirect {
@@ -75,18 +76,27 @@ impl<'a> Flow<'a, '_> {
                     earlier.collect::<String>()
                 ));
             }
-            cases.push((
-                output.get("name").into(),
-                super::computed::tolerant(condition, output),
-            ));
+            // A file's empty date is NULL only here, and must not fail a row that SSIS takes.
+            let is_date = |it: &Token| matches!(it, Token::Column(it) if self.ty(it).is_dated());
+            let is_excused =
+                self.has_empty_dates && tokens(output.property("Expression")).iter().any(is_date);
+            let condition = match Disposition::on_error(output) {
+                Disposition::Ignore => format!("COALESCE(TRY({condition}), FALSE)"),
+                _ if is_excused => format!("COALESCE({condition}, FALSE)"),
+                disposition => {
+                    is_strict |= disposition == Disposition::Fail;
+                    condition
+                }
+            };
+            cases.push((output.get("name").into(), condition));
         }
         stream = self.set_errors_aside(it, stream, failures);
         if cases.is_empty() {
             return self.multicast(it);
         }
-        self.package
-            .note("A condition that is NULL is not true, where in SSIS it fails the row.");
-        let split = Table::using("split").with("cases", Value::pairs(cases));
+        let split = Table::using("split")
+            .with("cases", Value::pairs(cases))
+            .with_some("strict", is_strict.then_some(true));
         let last = default
             .first()
             .filter(|it| self.is_read(it))

@@ -19,9 +19,19 @@ impl<'a> Flow<'a, '_> {
             .iter()
             .map(|it| it.get("ObjectName"))
             .collect();
-        let stream = self.laid_out(it, &names, &mut |flow, term, ty| {
+        let stream = self.laid_out(it, &names, &mut |flow, name, term, ty| {
             let text = format!("(DT_WSTR,50){term}");
+            let field = layout
+                .fields
+                .iter()
+                .find(|it| layout.is_fixed() && it.get("ObjectName") == name);
+            let width = field.map_or(0, |it| it.number("ColumnWidth"));
             Ok(match ty.family {
+                // SSIS cuts these to their width, and gives a timestamp too small a one.
+                Family::Text if width > 0 && !(1..=width).contains(&ty.length) => {
+                    Some(format!("LEFT({term}, {width})"))
+                }
+                Family::Timestamp if width > 0 => Some(format!("LEFT({text}, {width})")),
                 Family::Fraction if flow.package.locale(layout.data)?.decimal_comma => {
                     Some(format!(r#"REPLACE({text}, ".", ",")"#))
                 }
@@ -30,6 +40,9 @@ impl<'a> Flow<'a, '_> {
                 _ => None,
             })
         })?;
+        if layout.is_fixed() {
+            self.package.note("Text and timestamps are cut to a fixed width, and a number that is too long is an error.");
+        }
         let title = match self.source(it, "Header") {
             Source::Text(text) => {
                 (!text.is_empty()).then(|| plain(&text.replace('\n', &layout.row_end)))

@@ -84,6 +84,7 @@ impl<'a> Flow<'a, '_> {
             });
             types.push(ty);
         }
+        self.has_empty_dates |= !it.is("RetainNulls") && types.iter().any(Type::is_dated);
         let file_name = it.property("FileNameColumnName");
         let file_column = columns(output)
             .iter()
