@@ -403,6 +403,13 @@ suite! {
         db.fails(&format!("{band}{PRINT}"), &["line 4", "no_match"]);
         assert_eq!(db.run(&format!("{band}missing = 'null'{PRINT}")), "k,v,band\n7,a,large\n2,b,small\n0,c,\n7,d,large\n");
         assert_eq!(db.run(&format!("{band}{PRINT}from = 'sql-lookup.no_match'")), "k,v\n0,c\n");
+        db.fails(&format!("{}{PRINT}", band.replace("name text", "name int")), &["line 2", "large"]);
+        db.job.write("more.csv", "k,v\n0,e\n3,f\n7,g\n");
+        let both = band.replace("'in.csv'", "['in.csv', 'more.csv']");
+        for cache in [true, false] {
+            let rows = db.run(&format!("{both}missing = 'null'\ncache = {cache}{PRINT}"));
+            assert!(rows.ends_with("7,d,large\n0,e,\n3,f,small\n7,g,large\n"), "{rows}");
+        }
     }
 }
 

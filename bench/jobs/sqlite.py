@@ -71,6 +71,7 @@ def look_up_in_python(_: Case) -> Rows:
     with sqlite3.connect("w.db") as connection, open("changes.csv", newline="") as file:
         rows = csv.reader(file)
         next(rows)
+        connection.execute("BEGIN")
         sql = "SELECT quantity FROM orders WHERE id = ?"
         found = (connection.execute(sql, (int(row[0]),)).fetchone() for row in rows)
         return [[sum(row[0] for row in found if row)]]

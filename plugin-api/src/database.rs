@@ -226,6 +226,13 @@ pub trait Session: Send + Sync {
         Ok(None)
     }
 
+    /// Runs a query that changes nothing for each row of `parameters`. Gives for each whether it
+    /// found a row, and the first row of each that did. `None` unless the database has a way that is
+    /// faster than a [`Session::query`] for each.
+    fn first_rows(&self, _sql: Statement, _parameters: Table) -> Result<Option<FirstRows>> {
+        Ok(None)
+    }
+
     /// Makes an empty temporary table, and gives its name, which no other has.
     ///
     /// It has these `columns` of `table`, with the types and collations that they have there but
@@ -249,6 +256,9 @@ pub trait Session: Send + Sync {
     /// differ, if only in case or in trailing spaces.
     fn exact_text(&self) -> (String, String);
 }
+
+/// What [`Session::first_rows`] gives.
+pub type FirstRows = (Vec<bool>, Box<dyn Cursor>);
 
 pub trait Cursor: Send {
     fn columns(&mut self) -> Vec<Column>;

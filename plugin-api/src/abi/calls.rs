@@ -128,6 +128,7 @@ remote!(Arc<Session> {
     fn interrupt() => ();
     fn upsert(table: &str, columns: Vec<Column>, key: Vec<String>) -> Result<Option<Arc<dyn Load>>>;
     fn insert_from(table: &str, columns: Vec<Column>, select: Statement, parameters: Table) -> Result<u64>;
+    fn first_rows(sql: Statement, parameters: Table) -> Result<Option<(Vec<bool>, Box<dyn Cursor>)>>;
 });
 
 remote!(Box<Cursor> {

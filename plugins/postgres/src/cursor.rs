@@ -5,6 +5,7 @@ use std::sync::Weak;
 use feedmill_plugin_api::convert;
 use feedmill_plugin_api::database::{Cursor, Rendered, Spool};
 use feedmill_plugin_api::prelude::*;
+use futures_util::stream;
 use parking_lot::Mutex;
 use tokio_postgres::types::Type as ServerType;
 use tokio_postgres::{Client, Statement};
@@ -43,18 +44,20 @@ struct Rows {
     unsized_columns: Vec<usize>,
 }
 
-/// Starts a query on `wire`, which is free, and is what `shared` holds.
+/// Starts a query on `wire`, which is free, and is what `shared` holds. With `found`, its rows are
+/// the first for each row of `parameters`, and that is told which of them have one.
 pub fn open(
     wire: &mut Wire,
     shared: Arc<Mutex<Wire>>,
     sql: Rendered,
     parameters: &Table,
+    found: Option<&mut Vec<bool>>,
 ) -> Result<Box<dyn Cursor>> {
     statement::check(&sql, parameters)?;
     let (link, waiting) = (&mut wire.link, Arc::new(Mutex::new(Waiting::default())));
     let in_transaction = link.in_transaction();
     let mut reading = link.run(async |client| {
-        let start = Reading::start(client, &sql, parameters, in_transaction, &waiting);
+        let start = Reading::start(client, &sql, parameters, in_transaction, &waiting, found);
         start.await
     })?;
     let is_unsized = |decoder: &Decoder| matches!(decoder, Decoder::Unsized(..));
@@ -110,6 +113,7 @@ impl Reading {
         parameters: &Table,
         in_transaction: bool,
         waiting: &Arc<Mutex<Waiting>>,
+        found: Option<&mut Vec<bool>>,
     ) -> Result<Self> {
         let written = statement::prepare(client, sql, parameters, in_transaction).await?;
         let unreadable = |column: &tokio_postgres::Column| {
@@ -135,13 +139,16 @@ impl Reading {
         }
         // Only an open transaction tells of a failure that follows a `COPY`'s last row.
         let is_select = (sql.text.get(..6)).is_some_and(|word| word.eq_ignore_ascii_case("select"));
-        let source =
-            if is_select && in_transaction && sql.parameters.is_empty() && !columns.is_empty() {
-                Source::copy(client, &text).await?
-            } else {
-                let stream = client.query_raw(&statement, statement::values(sql, parameters, 0));
-                Source::Rows(Box::pin(stream.await.map_err(explain)?))
-            };
+        let source = if let Some(found) = found {
+            let rows = statement::first_rows(client, (sql, &statement), parameters).await?;
+            found.extend(rows.iter().map(Option::is_some));
+            Source::Rows(Box::pin(stream::iter(rows.into_iter().flatten().map(Ok))))
+        } else if is_select && in_transaction && sql.parameters.is_empty() && !columns.is_empty() {
+            Source::copy(client, &text).await?
+        } else {
+            let stream = client.query_raw(&statement, statement::values(sql, parameters, 0));
+            Source::Rows(Box::pin(stream.await.map_err(explain)?))
+        };
         Ok(Self {
             source,
             columns,

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedmill_plugin_api::database::{
-    Control, Cursor, Dialect, Load, NewTable, Piece, ROW_NUMBER, Rendered, Session, Statement,
-    TableColumn, own_transaction,
+    Control, Cursor, Dialect, FirstRows, Load, NewTable, Piece, ROW_NUMBER, Rendered, Session,
+    Statement, TableColumn, own_transaction,
 };
 use feedmill_plugin_api::prelude::*;
 use parking_lot::Mutex;
@@ -106,7 +106,23 @@ impl Session for Connection {
         let mut statements = self.render(sql, &parameters.columns, link)?;
         let last = statements.pop().unwrap_or_default();
         statement::execute(link, &statements, &parameters)?;
-        cursor::open(&mut wire, self.wire.clone(), last, &parameters)
+        cursor::open(&mut wire, self.wire.clone(), last, &parameters, None)
+    }
+
+    fn first_rows(&self, sql: Statement, parameters: Table) -> Result<Option<FirstRows>> {
+        let (mut wire, mut found) = (self.wire.lock(), Vec::new());
+        let Ok([sql]) = <[_; 1]>::try_from(self.render(sql, &parameters.columns, wire.turn()?)?)
+        else {
+            return Ok(None);
+        };
+        let rows = cursor::open(
+            &mut wire,
+            self.wire.clone(),
+            sql,
+            &parameters,
+            Some(&mut found),
+        )?;
+        Ok(Some((found, rows)))
     }
 
     fn describe(&self, table: &str) -> Result<Option<Vec<TableColumn>>> {

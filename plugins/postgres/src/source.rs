@@ -4,14 +4,15 @@ use std::pin::Pin;
 
 use feedmill_plugin_api::prelude::*;
 use futures_util::TryStreamExt;
-use tokio_postgres::{Client, CopyOutStream, RowStream};
+use futures_util::stream::BoxStream;
+use tokio_postgres::{Client, CopyOutStream, Row};
 
 use crate::decode::Raw;
 use crate::encode::{BINARY_HEADER, BINARY_TRAILER};
 use crate::error::explain;
 
 pub enum Source {
-    Rows(Pin<Box<RowStream>>),
+    Rows(BoxStream<'static, Result<Row, tokio_postgres::Error>>),
     /// A message for each row. It costs both sides less, but takes no parameters.
     Copy {
         stream: Pin<Box<CopyOutStream>>,

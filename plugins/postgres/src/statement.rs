@@ -1,6 +1,8 @@
 //! Statements with parameters. A parameter acts as its literal would: a number, date or the like
 //! has its own type, and text takes whichever type the server infers.
 
+use std::pin::pin;
+
 use bytes::BytesMut;
 use feedmill_plugin_api::database::Rendered;
 use feedmill_plugin_api::prelude::*;
@@ -8,7 +10,7 @@ use futures_util::future::join3;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Format, IsNull, ToSql, Type as ServerType, to_sql_checked};
-use tokio_postgres::{Client, Statement};
+use tokio_postgres::{Client, Row, Statement};
 
 use crate::catalog::TICKS_PER_MICROSECOND;
 use crate::encode;
@@ -137,6 +139,33 @@ fn undetermined(error: &tokio_postgres::Error) -> Option<usize> {
         .ok()?;
     let is_about_types = *refusal.code() == SqlState::INDETERMINATE_DATATYPE;
     number.checked_sub(1).filter(|_| is_about_types)
+}
+
+/// The first row that a query gives for each row of `parameters`, if it gives any.
+pub async fn first_rows(
+    client: &Client,
+    (sql, statement): (&Rendered, &Statement),
+    parameters: &Table,
+) -> Result<Vec<Option<Row>>> {
+    let first = async |row| {
+        let mut rows = pin!(
+            client
+                .query_raw(statement, values(sql, parameters, row))
+                .await?
+        );
+        let mut first = None;
+        // A later row may fail, and the transaction with it.
+        while let Some(row) = rows.try_next().await? {
+            first.get_or_insert(row);
+        }
+        Ok(first)
+    };
+    let located = async |row| {
+        let first = first(row).await;
+        first.map_err(|error| explain(error).at(parameters.rows.origin(row)))
+    };
+    let rows = stream::iter(0..parameters.rows.rows());
+    rows.map(located).buffered(IN_FLIGHT).try_collect().await
 }
 
 /// The server counts a query's rows as it does changed ones.

@@ -1,10 +1,11 @@
 //! `sql-lookup`: a query for each row.
 
-use std::collections::HashMap;
-
+use feedmill_plugin_api::arrow::new_null_array;
+use feedmill_plugin_api::arrow::select::interleave::interleave;
 use feedmill_plugin_api::config::{Connection, OneOrMany, Sql};
-use feedmill_plugin_api::database::{RowScript, Script, Session};
+use feedmill_plugin_api::database::{Cursor, RowScript, Script, Session};
 use feedmill_plugin_api::prelude::*;
+use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -101,8 +102,7 @@ impl StagePlugin for SqlLookup {
                 session: planned.host.session(&planned.keys.connection)?,
                 planned: planned.clone(),
                 misses_are_read: wanted.outputs[1],
-                known: HashMap::new(),
-                bytes: 0,
+                memory: Memory::default(),
             }));
             Ok(stage::each_batch(move |batch, out| {
                 let asking = asking.clone();
@@ -124,108 +124,169 @@ struct Asking {
     planned: Arc<Planned>,
     session: Arc<dyn Session>,
     misses_are_read: bool,
-    /// By the text of their parameters.
-    known: HashMap<String, Batch>,
+    memory: Memory,
+}
+
+/// The questions that have been asked, and their answers.
+#[derive(Default)]
+struct Memory {
+    /// The number of each, by the text of its parameters.
+    questions: HashMap<String, usize>,
+    /// For each, the batch and the row of its match.
+    answers: Vec<Option<(usize, usize)>>,
+    matches: Vec<Batch>,
     bytes: usize,
+}
+
+impl Memory {
+    /// The number of each row's question, and the rows whose questions are to be asked now.
+    fn number(&mut self, Table { columns, rows }: &Table) -> (Vec<usize>, Vec<u32>) {
+        let mut new = Vec::new();
+        let number = |row| {
+            let (key, next) = (rows.row_text(columns, row), self.answers.len() + new.len());
+            let size = key.len() + 96;
+            let number = self.questions.entry(key).or_insert(next);
+            if self.answers.get(*number).is_some_and(Option::is_none) {
+                *number = next;
+            }
+            if *number == next {
+                new.push(row as u32);
+                self.bytes += size;
+            }
+            *number
+        };
+        ((0..rows.rows()).map(number).collect(), new)
+    }
+
+    fn add(&mut self, found: &[bool], matches: Batch) {
+        let mut places = (0..).map(|row| (self.matches.len(), row));
+        let answers = found
+            .iter()
+            .map(|&found| found.then(|| places.next()).flatten());
+        self.answers.extend(answers);
+        self.bytes += matches.bytes() + 1024;
+        self.matches.push(matches);
+    }
+
+    /// One of the columns to add, for the questions with these `numbers`.
+    fn column(&self, at: usize, ty: Type, numbers: &[usize]) -> Result<ArrayRef> {
+        let null = new_null_array(&ty.arrow(), 1);
+        let arrays = self.matches.iter().map(|matches| matches.column(at));
+        let arrays: Vec<&dyn Array> = arrays.chain([&null]).map(AsRef::as_ref).collect();
+        let place = |&number: &usize| self.answers[number].unwrap_or((self.matches.len(), 0));
+        Ok(interleave(
+            &arrays,
+            &Vec::from_iter(numbers.iter().map(place)),
+        )?)
+    }
 }
 
 impl Asking {
     fn look_up(&mut self, batch: Batch, out: &mut dyn Outputs) -> Result<()> {
-        let planned = self.planned.clone();
-        let (Table { columns, rows }, missing) =
-            (planned.script.parameters(&batch)?, planned.keys.missing);
-        let mut answers = Vec::with_capacity(batch.rows());
-        for row in 0..batch.rows() {
-            let key = rows.row_text(&columns, row);
-            let answer = match self.known.get(&key) {
-                Some(answer) => Some(answer.clone()),
-                None => {
-                    let (columns, rows) = (columns.clone(), rows.slice(row, 1));
-                    let answer = self.ask(Table { columns, rows });
-                    let answer = answer.map_err(|error| error.at(batch.origin(row)))?;
-                    answer.inspect(|answer| self.remember(&key, answer))
-                }
-            };
-            if answer.is_none() && missing == Missing::Fail && !self.misses_are_read {
-                return Err(Error::new("the query finds no row, and no stage reads `no_match`")
-                    .at(batch.origin(row))
-                    .value(key)
-                    .help(r#"read the output `no_match`, or keep such rows with `missing = "null"`"#));
-            }
-            answers.push(answer);
+        let Planned {
+            keys,
+            script,
+            taken,
+            ..
+        } = &*self.planned;
+        let (parameters, caches) = (script.parameters(&batch)?, keys.cache != Some(false));
+        if self.memory.bytes > CACHE_BYTES || !caches {
+            self.memory = Memory::default();
         }
-        let mut found = batch.clone();
-        for (at, column) in planned.taken.iter().enumerate() {
-            let values = answers.iter().map(|answer| match answer {
-                Some(answer) => Value::at(answer.column(at), column.ty, 0),
-                None => Value::Null,
-            });
-            found = found.with_added(Value::array(column.ty, values)?);
-        }
-        let which = |matched| {
-            answers
-                .iter()
-                .map(|it| it.is_some() == matched)
-                .collect::<Vec<_>>()
-                .into()
+        let (numbers, new) = match caches {
+            true => self.memory.number(&parameters),
+            false => (0..batch.rows()).map(|row| (row, row as u32)).unzip(),
         };
+        if !new.is_empty() {
+            let (columns, rows) = (
+                parameters.columns.clone(),
+                parameters.rows.take(&new.into())?,
+            );
+            let (found, matches) = self.ask(Table { columns, rows })?;
+            self.memory.add(&found, matches);
+        }
+        let has_match = |&number: &usize| self.memory.answers[number].is_some();
+        let which =
+            |matched| Vec::from_iter(numbers.iter().map(|it| has_match(it) == matched)).into();
         if self.misses_are_read {
             out.send(1, batch.filter(&which(false))?)?;
+        } else if keys.missing == Missing::Fail
+            && let Some(row) = numbers.iter().position(|number| !has_match(number))
+        {
+            return Err(
+                Error::new("the query finds no row, and no stage reads `no_match`")
+                    .at(batch.origin(row))
+                    .value(parameters.rows.row_text(&parameters.columns, row))
+                    .help(
+                        r#"read the output `no_match`, or keep such rows with `missing = "null"`"#,
+                    ),
+            );
         }
-        match missing {
+        let mut found = batch;
+        for (at, column) in taken.iter().enumerate() {
+            found = found.with_added(self.memory.column(at, column.ty, &numbers)?);
+        }
+        match keys.missing {
             Missing::Fail => out.send(0, found.filter(&which(true))?),
             Missing::Null => out.send(0, found),
         }
     }
 
-    /// The columns to add, from the first row of the result.
-    fn ask(&self, parameters: Table) -> Result<Option<Batch>> {
-        let Planned {
-            script,
-            taken,
-            host,
-            ..
-        } = &*self.planned;
-        host.check_cancelled()?;
-        let mut cursor = self
-            .session
-            .query(script.statements[0].clone(), parameters)?;
+    /// Whether each row of `parameters` has a match, and the columns to add from those that do.
+    fn ask(&self, parameters: Table) -> Result<(Vec<bool>, Batch)> {
+        let (
+            Planned {
+                keys,
+                script,
+                taken,
+                host,
+            },
+            session,
+        ) = (&*self.planned, &self.session);
+        let statement = || script.statements[0].clone();
+        if Script::only_reads(&keys.sql)
+            && let Some((found, cursor)) = session.first_rows(statement(), parameters.clone())?
+        {
+            // The row of a value that does not fit is found below.
+            if let Ok(matches) = self.read(cursor, usize::MAX) {
+                return Ok((found, matches));
+            }
+        }
+        let ask = |row| {
+            host.check_cancelled()?;
+            let (columns, rows) = (parameters.columns.clone(), parameters.rows.slice(row, 1));
+            let cursor = session.query(statement(), Table { columns, rows });
+            let first = cursor.and_then(|cursor| self.read(cursor, 1));
+            first.map_err(|error| error.at(parameters.rows.origin(row)))
+        };
+        let matches = (0..parameters.rows.rows())
+            .map(ask)
+            .collect::<Result<Vec<_>>>()?;
+        let found = matches.iter().map(|it| it.rows() > 0).collect();
+        Ok((found, Batch::concat(taken, &matches)?))
+    }
+
+    /// The columns to add, from up to `most` rows of a result.
+    fn read(&self, mut cursor: Box<dyn Cursor>, mut most: usize) -> Result<Batch> {
+        let taken = &self.planned.taken;
         cursor.prefer(Vec::new());
         let names = cursor.columns();
         let stated = |found: &Column| find_column(taken, &found.name).ok().map(|at| taken[at].ty);
         cursor.prefer(names.iter().map(stated).collect());
-        let found = cursor.columns();
-        let mut batches = std::iter::from_fn(|| cursor.next().transpose());
-        let first = batches
-            .find(|rows| !rows.as_ref().is_ok_and(|rows| rows.rows() == 0))
-            .transpose()?;
-        let places = taken
-            .iter()
-            .enumerate()
+        let (found, mut batches) = (cursor.columns(), Vec::new());
+        let places = (taken.iter().enumerate())
             .map(|(number, column)| find_column(&found, &column.name).key(format!("add.{number}")));
-        let (places, Some(first)) = (places.collect::<Result<Vec<_>>>()?, first) else {
-            return Ok(None);
-        };
-        // A copy, so that the rest of the result is let go.
-        let first = first.take(&vec![0].into())?;
-        let value = |(at, column)| fit(&first, at, found[at].ty, column);
-        let arrays = places
-            .into_iter()
-            .zip(taken)
-            .map(value)
-            .collect::<Result<_>>()?;
-        Ok(Some(Batch::new(1, arrays)))
-    }
-
-    fn remember(&mut self, key: &str, answer: &Batch) {
-        if self.planned.keys.cache == Some(false) {
-            return;
+        let places = places.collect::<Result<Vec<_>>>()?;
+        while most > 0
+            && let Some(rows) = cursor.next()?
+        {
+            // A copy, so that the rest of the result is let go.
+            let rows = rows.take(&(0..most.min(rows.rows()) as u32).collect())?;
+            let values = places.iter().zip(taken);
+            let values = values.map(|(&at, column)| fit(&rows, at, found[at].ty, column));
+            batches.push(Batch::new(rows.rows(), values.collect::<Result<_>>()?));
+            most -= rows.rows();
         }
-        if self.bytes > CACHE_BYTES {
-            (self.known, self.bytes) = Default::default();
-        }
-        let sizes = answer.columns().iter().map(|it| it.get_array_memory_size());
-        self.bytes += key.len() + 256 + sizes.sum::<usize>();
-        self.known.insert(key.to_owned(), answer.clone());
+        Batch::concat(taken, &batches)
     }
 }

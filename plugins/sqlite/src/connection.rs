@@ -12,11 +12,11 @@ use rusqlite::config::DbConfig;
 use rusqlite::{OpenFlags, ffi};
 
 use crate::cells::Cells;
-use crate::cursor::Readings;
 use crate::dialect::Declared;
 use crate::encode::encode;
 use crate::program::{Effect, Program};
 use crate::raw::{self, Failure, Handle};
+use crate::readings::Readings;
 use crate::schema::Schema;
 use crate::waiting::{LONGEST_WAIT, Waiter};
 use crate::writeback::Writeback;

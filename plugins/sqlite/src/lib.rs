@@ -10,6 +10,7 @@ mod encode;
 mod load;
 mod program;
 mod raw;
+mod readings;
 mod schema;
 mod session;
 mod waiting;

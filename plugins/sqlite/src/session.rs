@@ -77,6 +77,10 @@ impl Session for SqliteSession {
         Ok(Box::new(Rows::open(&self.shared, sql, &parameters)?))
     }
 
+    fn first_rows(&self, sql: Statement, parameters: Table) -> Result<Option<FirstRows>> {
+        Rows::first_rows(&self.shared, sql, &parameters).map(Some)
+    }
+
     fn describe(&self, table: &str) -> Result<Option<Vec<TableColumn>>> {
         let definition = self
             .shared
