@@ -18,11 +18,6 @@ static OPEN_CAST: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// The same, for a cast to any number.
-static TO_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\(\s*DT_(U?I|R|CY|NUMERIC|DECIMAL)[\d\s,]*\)\s*$").expect("the pattern is valid")
-});
-
 /// Text as what a cast to a date, or else to a number, reads as SSIS does in `locale`.
 fn localized(text: &str, is_date: bool, locale: Locale) -> String {
     match locale.date_format {
@@ -119,10 +114,6 @@ impl Flow<'_, '_> {
             let read = match cast.map(|cast| cast.get(1).is_some()) {
                 Some(is_date) if self.ty(lineage).family == Family::Text => {
                     localized(&column, is_date, self.package.locale(it.0)?)
-                }
-                // Only as a DT_DATE, which a pipeline's columns do not tell, is a date a number.
-                _ if self.ty(lineage).cast == "DT_DATE" && TO_NUMBER.is_match(last) => {
-                    format!("(DT_DATE){column}")
                 }
                 _ => column,
             };
