@@ -125,29 +125,38 @@ const ARCHIVE: &str =
 #[test]
 fn tables_of_two_databases_do_not_become_one() {
     let to = ["--to", "sqlite:w.db"];
-    for text in [
-        "delete from Log",
-        "use Old insert t select * from log",
-        "delete Old..log",
+    for (text, translated) in [
+        ("delete from Log", "delete from archive_Log"),
+        (
+            "use Old select log.a from log",
+            r#"select log.a from old_log AS "log""#,
+        ),
+        ("delete Sales.dbo.log", "DELETE FROM log"),
     ] {
-        let report = import(&Job::new(), &with_two_connections(ARCHIVE, text), &to)
-            .exits(1)
-            .stdout;
-        assert!(report.contains("two tables that `log`"), "{report}");
+        let job = Job::new();
+        import(&job, &with_two_connections(ARCHIVE, text), &to).exits(0);
+        assert!(
+            job.read("p.toml").contains(translated),
+            "{}",
+            job.read("p.toml")
+        );
     }
-    import(
-        &Job::new(),
-        &with_two_connections(ARCHIVE, "delete Sales.dbo.log"),
-        &to,
-    )
-    .exits(0);
+    for doubtful in [
+        "Data Source=db.invalid",
+        "Data Source=other.invalid;Initial Catalog=Sales",
+    ] {
+        let report = import(
+            &Job::new(),
+            &with_two_connections(doubtful, "delete log"),
+            &to,
+        );
+        assert!(report.exits(1).stdout.contains("two tables that `log`"));
+    }
     let job = Job::new();
     let text = control_flow(&[], &[log("x")], &[]);
-    job.write("a.dtsx", text.replace("Sales", "Archive"));
-    let report = import(&job, &text, &[&["a.dtsx"], &to[..]].concat())
-        .exits(1)
-        .stdout;
-    assert!(report.contains("two tables"), "{report}");
+    job.write("later.dtsx", text.replace("Sales", "Archive"));
+    import(&job, &text, &[&["later.dtsx"], &to[..]].concat()).exits(0);
+    assert!(job.read("later.toml").contains("archive_log"));
 }
 
 #[test]

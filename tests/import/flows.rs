@@ -592,8 +592,9 @@ fn tables_of_two_databases_do_not_become_one_in_silence() {
         ),
     ]);
     super::import(&Job::new(), &text, &[]).exits(0);
-    let report = super::import(&Job::new(), &text, &["--to", "sqlite:w.db"])
-        .exits(1)
-        .stdout;
-    assert!(report.contains("two tables"), "{report}");
+    let job = Job::new();
+    job.sql("create table t (id int)");
+    job.sql("insert into t values (7)");
+    run(&job, &text).exits(0);
+    assert_eq!(job.sql("select id from sales_t"), ["7"]);
 }

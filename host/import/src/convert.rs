@@ -76,7 +76,7 @@ pub struct Converter<'a> {
     /// The environment variable for each thing that needs one.
     pub environment: HashMap<String, String>,
     pub todos: IndexSet<String>,
-    notes: IndexSet<String>,
+    pub notes: IndexSet<String>,
     files: IndexMap<String, String>,
 }
 
@@ -121,8 +121,10 @@ impl<'a> Converter<'a> {
         };
         let (mut first, _) = pass(Usage::default(), Columns::new());
         for (table, loaded) in &first.tables {
-            let name = first.last_name(table);
-            let known = first.columns.entry(name).or_default();
+            let known = first
+                .columns
+                .entry(names::key(&names::parts(table)))
+                .or_default();
             if !known.is_made {
                 known.columns = loaded
                     .iter()
@@ -132,18 +134,6 @@ impl<'a> Converter<'a> {
         }
         let (converter, tasks) = pass(first.variables.usage, first.columns);
         converter.finish(file, tasks)
-    }
-
-    /// The last part of the name that one of `tables` had, in lower case.
-    fn last_name(&self, table: &str) -> String {
-        let parts = names::parts(&table.to_lowercase());
-        let old = self
-            .origins
-            .get(&parts.join("."))
-            .and_then(|it| it.0[1].rsplit('.').next());
-        old.or(parts.last().map(String::as_str))
-            .unwrap_or_default()
-            .to_owned()
     }
 
     fn finish(mut self, file: &str, mut tasks: Vec<Table>) -> Draft {
@@ -173,7 +163,7 @@ impl<'a> Converter<'a> {
             // Its own statement has the keys and the identity.
             let makes = |it: &&String| {
                 self.columns
-                    .get(&self.last_name(it))
+                    .get(&names::key(&names::parts(it)))
                     .is_some_and(|it| it.is_made && !it.is_dropped)
             };
             let made: Vec<String> = self.tables.keys().filter(makes).cloned().collect();

@@ -49,7 +49,7 @@ proptest! {
             let end = if start.ends_with('(') { ")" } else { "" };
             let sql = format!("{start} {} {end}", words.join(" "));
             for target in [Target::Sqlite, Target::Postgres] {
-                drop(Translator::new(target, &mut Columns::new(), &[]).translate(&sql));
+                drop(Translator::new(target, &mut Columns::new(), &[], &mut |it| it.to_vec()).translate(&sql));
             }
         }
     }

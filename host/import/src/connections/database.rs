@@ -199,41 +199,52 @@ impl Converter<'_> {
         self.database(manager)?;
         self.note_reach(name)?;
         let old = names::parts(name);
-        self.place_table(&old);
-        let new = names::table(&old, self.target);
+        let new = self.place_table(&old);
         self.targets.insert(names::for_key(&new), self.target);
         Ok(new)
     }
 
-    /// Under `--to`, tables of one name in two databases would become one.
-    pub fn place_table(&mut self, old: &[String]) {
+    /// The same for a table of the present connection. Under `--to`, tables of one name in two
+    /// databases would become one, so the later one gets its database's name before its own.
+    pub fn place_table(&mut self, old: &[String]) -> Vec<String> {
+        let mut new = names::table(old, self.target);
         if self.options.to.is_none() {
-            return;
+            return new;
         }
         let named = old.iter().nth_back(2).map(|it| it.to_lowercase());
         let database = named.unwrap_or_else(|| self.place.database.clone());
         let origin = [database, names::table(old, Target::Postgres).join(".")];
-        let kept = if self.target.translates() {
-            self.target
-        } else {
-            Target::Postgres
+        let translates = self.target.translates();
+        let key = |new: &[String]| match translates {
+            true => names::key(new),
+            false => origin[1].clone(),
         };
-        let new = names::table(old, kept).join(".").to_lowercase();
-        // Packages of one project often call one server by different names.
-        let clashes = self
-            .siblings
-            .origins
-            .get(&new)
-            .is_some_and(|it| *it != origin)
-            || self
-                .origins
-                .get(&new)
-                .is_some_and(|it| *it != (origin.clone(), self.place.server.clone()));
-        if clashes {
-            self.todos.insert(format!("rename one of the two tables that `{new}` now stands for, or give their connections different URLs"));
+        let holder = |key: &str| {
+            let own = self.origins.get(key).map(|it| &it.0);
+            self.siblings.origins.get(key).or(own).cloned()
+        };
+        // A connection that names no database may lead to any of them.
+        let is_elsewhere =
+            |it: &[String; 2]| it[0] != origin[0] && !it[0].is_empty() && !origin[0].is_empty();
+        if translates
+            && holder(&key(&new)).is_some_and(|it| is_elsewhere(&it))
+            && let Some(last) = new.last_mut()
+        {
+            let database = origin[0].replace(|it: char| !it.is_alphanumeric(), "_");
+            *last = format!("{database}_{last}");
+            let note = format!(
+                "The table `{}` of the database `{}` is `{last}` here, since another has its name.",
+                origin[1], origin[0]
+            );
+            self.notes.insert(note);
         }
-        self.origins
-            .entry(new)
-            .or_insert((origin, self.place.server.clone()));
+        let (key, server) = (key(&new), self.place.server.clone());
+        // Packages of one project often call one server by different names.
+        let is_on_another_server = self.origins.get(&key).is_some_and(|it| it.1 != server);
+        if is_on_another_server || holder(&key).is_some_and(|it| it != origin) {
+            self.todos.insert(format!("rename one of the two tables that `{key}` now stands for, or give their connections different URLs"));
+        }
+        self.origins.entry(key).or_insert((origin, server));
+        new
     }
 }

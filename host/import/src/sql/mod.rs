@@ -100,21 +100,15 @@ impl Converter<'_> {
 
     fn translated(&mut self, sql: &str, parameters: &[Family]) -> Done<(String, Vec<usize>)> {
         self.note("SQL is translated, and text in it compares as the new database has it: trailing spaces count, and on PostgreSQL so does case.");
-        let mut translator = Translator::new(self.target, &mut self.columns, parameters);
+        let (target, mut columns) = (self.target, std::mem::take(&mut self.columns));
+        let mut rename = |old: &[String]| self.place_table(old);
+        let mut translator = Translator::new(target, &mut columns, parameters, &mut rename);
         let translated = translator.translate(sql);
-        let translated = translated.map_err(|what| format!("translate this T-SQL: {what}"))?;
-        let Translator {
-            tables,
-            inserts_by_position,
-            ..
-        } = translator;
-        if inserts_by_position {
+        if translator.inserts_by_position {
             self.note("An INSERT with no list of columns fills them all. Give it one if its table has an identity column.");
         }
-        for table in tables {
-            self.place_table(&table);
-        }
-        Ok(translated)
+        self.columns = columns;
+        translated.map_err(|what| format!("translate this T-SQL: {what}"))
     }
 
     /// That of a parameter's `${…}`, if it is one variable.

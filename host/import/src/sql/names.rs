@@ -36,6 +36,11 @@ pub fn table(parts: &[String], target: Target) -> Vec<String> {
     }
 }
 
+/// What is the same for all spellings of a name.
+pub fn key(parts: &[String]) -> String {
+    parts.join(".").to_lowercase()
+}
+
 /// For the key `table`.
 pub fn for_key(parts: &[String]) -> String {
     let part = |part: &String| {

@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::Token;
 
-use super::{Translator, refuse};
+use super::{Named, Translator, refuse};
 use crate::Done;
 use crate::sql::names;
 use crate::sql::tree::{self, Node, among, at_commas, last_name, position, word};
@@ -175,14 +175,14 @@ impl Translator<'_> {
 
     fn insert(&mut self, nodes: &[Node]) -> Done<String> {
         let nodes = &nodes[usize::from(word(nodes, 0) == "INTO")..];
-        let (table, length) = self.table(nodes)?;
+        let Named {
+            sql: table,
+            key,
+            length,
+        } = self.table(nodes)?;
         match without_hints(&nodes[length..]) {
             // T-SQL passes over an identity column, which the others would fill.
-            [] => match self
-                .known
-                .get(&last_name(nodes))
-                .filter(|it| it.identity.is_some())
-            {
+            [] => match self.known.get(&key).filter(|it| it.identity.is_some()) {
                 Some(known) => {
                     let filled = known
                         .columns
@@ -193,10 +193,7 @@ impl Translator<'_> {
                     Ok(format!("INSERT INTO {table} ({})", names.join(", ")))
                 }
                 None => {
-                    self.inserts_by_position |= !self
-                        .known
-                        .get(&last_name(nodes))
-                        .is_some_and(|it| it.is_made);
+                    self.inserts_by_position |= !self.known.get(&key).is_some_and(|it| it.is_made);
                     Ok(format!("INSERT INTO {table}"))
                 }
             },
@@ -238,9 +235,17 @@ impl Translator<'_> {
 
     /// A table or a query in brackets, with its alias.
     fn one_table(&mut self, nodes: &[Node]) -> Done<String> {
-        let (table, length) = match nodes.first() {
+        let Named {
+            sql: table,
+            key,
+            length,
+        } = match nodes.first() {
             Some(query) if query.is_group() && among(word(&query.inner, 0), "SELECT VALUES") => {
-                (format!("({})", self.clauses(&query.inner)?), 1)
+                Named {
+                    sql: format!("({})", self.clauses(&query.inner)?),
+                    key: String::new(),
+                    length: 1,
+                }
             }
             _ => self.table(nodes)?,
         };
@@ -259,13 +264,12 @@ impl Translator<'_> {
                     }),
             );
         }
-        // On SQLite a schema has become a part of the name by which columns know the table.
-        let parts = tree::name(nodes).0;
+        // Columns know the table by its last name, which may have gained a schema or a database.
         let last = last_name(nodes);
-        let renamed = names::table(&parts, self.target).concat().to_lowercase() != last;
+        let renamed = key != last && !key.ends_with(&format!(".{last}"));
         Ok(match alias {
             Some(alias) => format!("{table} AS {}", self.phrase(std::slice::from_ref(alias))?),
-            None if self.is_sqlite() && renamed && self.qualifiers.contains(&last) => {
+            None if renamed && self.qualifiers.contains(&last) => {
                 format!("{table} AS {}", names::quoted(&last, self.target))
             }
             None => table,

@@ -22,7 +22,7 @@ use super::{Target, names, text};
 use crate::Done;
 use crate::types::Family;
 
-/// What the package tells of its tables, by the last part of their names, in lower case.
+/// What the package tells of its tables, by the [`names::key`] of their new names.
 pub type Columns = HashMap<String, Known>;
 
 #[derive(Default)]
@@ -36,6 +36,9 @@ pub struct Known {
     pub is_dropped: bool,
 }
 
+/// Gives the parts of a table's new name, for those of its old one.
+type Rename<'a> = &'a mut dyn FnMut(&[String]) -> Vec<String>;
+
 pub struct Translator<'a> {
     target: Target,
     /// It gains the tables that the SQL makes.
@@ -43,8 +46,7 @@ pub struct Translator<'a> {
     parameters: &'a [Family],
     /// The one that a `USE` has chosen.
     database: Option<String>,
-    /// Each table that the SQL names, with that database if it names none.
-    pub tables: Vec<Vec<String>>,
+    rename: Rename<'a>,
     /// Whether it inserts with no list of columns into a table that may have an identity.
     pub inserts_by_position: bool,
     /// Of the present statement: the columns of its tables,
@@ -55,18 +57,31 @@ pub struct Translator<'a> {
     own_tables: HashSet<String>,
 }
 
+/// A table under its new name.
+struct Named {
+    sql: String,
+    key: String,
+    /// How many nodes its old name takes.
+    length: usize,
+}
+
 fn refuse<T>(what: impl std::fmt::Display) -> Done<T> {
     Err(format!("it has {what}"))
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(target: Target, known: &'a mut Columns, parameters: &'a [Family]) -> Self {
+    pub fn new(
+        target: Target,
+        known: &'a mut Columns,
+        parameters: &'a [Family],
+        rename: Rename<'a>,
+    ) -> Self {
         Self {
             target,
             known,
             parameters,
             database: None,
-            tables: Vec::new(),
+            rename,
             inserts_by_position: false,
             columns: HashMap::new(),
             qualifiers: HashSet::new(),
@@ -120,7 +135,7 @@ impl<'a> Translator<'a> {
                 return Ok(None);
             }
             ("TRUNCATE", "TABLE", _) => {
-                let table = self.whole_table(&nodes[2..])?;
+                let table = self.whole_table(&nodes[2..])?.sql;
                 match self.is_sqlite() {
                     true => format!("DELETE FROM {table}"),
                     false => format!("TRUNCATE TABLE {table} RESTART IDENTITY"),
@@ -150,7 +165,20 @@ impl<'a> Translator<'a> {
         let head = &statement[..position(statement, "SELECT INSERT UPDATE DELETE").unwrap_or(0)];
         self.own_tables = head.iter().map(lower).collect();
         self.columns.clear();
-        let tables: HashSet<String> = all.iter().map(|it| lower(it)).collect();
+        let mut tables = Vec::new();
+        for nodes in all.iter().map(|it| &it.inner[..]).chain([statement]) {
+            let starts = (1..nodes.len()).filter(|at| {
+                among(word(nodes, at - 1), "FROM JOIN INTO UPDATE")
+                    && !nodes[*at].is_group()
+                    // `UPDATE` may name an alias.
+                    && (word(nodes, at - 1) != "UPDATE" || position(nodes, "FROM").is_none())
+            });
+            tables.extend(
+                starts
+                    .flat_map(|at| self.table(&nodes[at..]))
+                    .map(|it| it.key),
+            );
+        }
         for (name, family) in tables
             .iter()
             .flat_map(|it| self.known.get(it))
@@ -163,8 +191,8 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// The table whose name is at the start, and how many nodes that takes.
-    fn table(&mut self, nodes: &[Node]) -> Done<(String, usize)> {
+    /// The table whose name is at the start.
+    fn table(&mut self, nodes: &[Node]) -> Done<Named> {
         let (mut parts, length) = tree::name(nodes);
         let is_special = |part: &String| {
             part.starts_with(['#', '@'])
@@ -173,20 +201,22 @@ impl<'a> Translator<'a> {
         if length == 0 || parts.len() > 3 || parts.iter().any(is_special) {
             return refuse(format!("the table {}", parts.join(".")));
         }
-        let new = self.spelled(&names::table(&parts, self.target), &nodes[..length]);
         if !matches!(&parts[..], [only] if self.own_tables.contains(&only.to_lowercase())) {
             if let (Some(database), 1 | 2) = (&self.database, parts.len()) {
                 parts.splice(..0, (parts.len() == 1).then(String::new));
                 parts.insert(0, database.clone());
             }
-            self.tables.push(parts);
+            parts = (self.rename)(&parts);
         }
-        Ok((new, length))
+        let (sql, key) = (self.spelled(&parts, &nodes[..length]), names::key(&parts));
+        Ok(Named { sql, key, length })
     }
 
-    fn whole_table(&mut self, nodes: &[Node]) -> Done<String> {
-        let (table, length) = self.table(nodes)?;
-        nodes.get(length).map_or(Ok(table), |it| refuse(&it.token))
+    fn whole_table(&mut self, nodes: &[Node]) -> Done<Named> {
+        let table = self.table(nodes)?;
+        nodes
+            .get(table.length)
+            .map_or(Ok(table), |it| refuse(&it.token))
     }
 
     /// A name in quotes, unless the `original` had none.

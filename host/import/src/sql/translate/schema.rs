@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::Token;
 
-use super::{Translator, refuse};
+use super::{Named, Translator, refuse};
 use crate::Done;
 use crate::sql::names;
 use crate::sql::tree::{self, Node, among, at_commas, position, word};
@@ -95,20 +95,19 @@ impl Translator<'_> {
     pub(super) fn drop(&mut self, tables: &[Node], condition: &str) -> Done<String> {
         let mut each = Vec::new();
         for table in at_commas(tables) {
-            self.known
-                .entry(tree::last_name(table))
-                .or_default()
-                .is_dropped |= condition.is_empty();
-            each.push(format!(
-                "DROP TABLE {condition}{}",
-                self.whole_table(table)?
-            ));
+            let Named { sql, key, .. } = self.whole_table(table)?;
+            self.known.entry(key).or_default().is_dropped |= condition.is_empty();
+            each.push(format!("DROP TABLE {condition}{sql}"));
         }
         Ok(each.join(";\n"))
     }
 
     pub(super) fn create(&mut self, nodes: &[Node], condition: &str) -> Done<String> {
-        let (table, length) = self.table(&nodes[2..])?;
+        let Named {
+            sql: table,
+            key,
+            length,
+        } = self.table(&nodes[2..])?;
         // What follows the columns only says where SQL Server stores them.
         let body = nodes.get(2 + length).filter(|it| it.is_group());
         let body = &body.ok_or("it has CREATE TABLE with no columns")?.inner;
@@ -137,7 +136,7 @@ impl Translator<'_> {
             };
             parts.push(format!("{}{}", part[0].space, text.trim_start()));
         }
-        let known = self.known.entry(tree::last_name(&nodes[2..])).or_default();
+        let known = self.known.entry(key).or_default();
         (known.columns, known.identity, known.is_made) = (columns, identity, true);
         Ok(format!(
             "CREATE TABLE {condition}{table} ({})",
@@ -187,8 +186,8 @@ impl Translator<'_> {
                 }
                 "NOT" | "NULL" | "PRIMARY" | "FOREIGN" | "KEY" | "UNIQUE" => (node.word.clone(), 0),
                 "REFERENCES" => {
-                    let (table, length) = self.table(rest)?;
-                    (format!("REFERENCES {table}"), length)
+                    let table = self.table(rest)?;
+                    (format!("REFERENCES {}", table.sql), table.length)
                 }
                 "DEFAULT" | "CHECK" => {
                     let end = position(

@@ -1,10 +1,12 @@
 use super::*;
 
 fn translated(sql: &str, target: Target) -> Done<String> {
-    let mut known = Columns::new();
-    Ok(Translator::new(target, &mut known, &[Family::Text; 2])
-        .translate(sql)?
-        .0)
+    let (mut known, mut rename) = (Columns::new(), |it: &[String]| names::table(it, target));
+    Ok(
+        Translator::new(target, &mut known, &[Family::Text; 2], &mut rename)
+            .translate(sql)?
+            .0,
+    )
 }
 
 #[test]
