@@ -280,6 +280,17 @@ fn scripted() -> String {
 }
 
 #[test]
+fn the_schema_lets_a_todo_stand_for_a_task_or_a_stage() {
+    let schema = Job::new().call(&["schema"]).exits(0).stdout;
+    let schema: serde_json::Value = serde_json::from_str(&schema).unwrap();
+    assert!(schema["properties"]["todo"].is_object());
+    for part in ["task", "stage"].map(|it| &schema["definitions"][it]) {
+        assert!(part["properties"]["todo"].is_object());
+        assert_eq!(part["anyOf"][1]["required"][0], "todo");
+    }
+}
+
+#[test]
 fn a_script_is_left_to_do_with_its_original_and_an_outline() {
     let job = Job::new();
     assert!(

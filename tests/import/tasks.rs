@@ -154,6 +154,31 @@ fn a_copy_goes_into_a_folder_only_if_that_is_one() {
 }
 
 #[test]
+fn a_folder_is_copied_with_all_in_it_and_then_emptied() {
+    for folder in [r"C:\In\a", r"C:\In\a\"] {
+        let job = Job::new();
+        job.write("in/a/x.csv", "1").write("in/a/deep/.y", "2");
+        let operation = |name: &str| {
+            let data = format!(
+                r#"<FileSystemData TaskOperationType="{name}" TaskSourcePath="User::from" TaskIsSourceVariable="True" TaskDestinationPath="User::to" TaskIsDestinationVariable="True"/>"#
+            );
+            task(name, "FileSystemTask", &data)
+        };
+        let variables = [
+            variable("from", 8, folder, ""),
+            variable("to", 8, r"C:\In\b", ""),
+        ];
+        let tasks = ["CopyDirectory", "DeleteDirectoryContent"].map(operation);
+        run(&job, &control_flow(&variables, &tasks, &[])).exits(0);
+        assert_eq!(
+            [job.read("in/b/x.csv"), job.read("in/b/deep/.y")],
+            ["1", "2"]
+        );
+        assert!(!job.path("in/a/deep/.y").exists());
+    }
+}
+
+#[test]
 fn a_line_of_arguments_becomes_a_list_only_where_that_is_sure() {
     for (line, keys) in [
         (

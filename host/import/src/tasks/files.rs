@@ -3,14 +3,26 @@
 use crate::Done;
 use crate::convert::Converter;
 use crate::document::{Table, Value};
-use crate::expression::allow_expressions;
+use crate::expression::{allow_expressions, literal, template};
 use crate::xml::Element;
+
+/// `task` for the files at any depth. It may be inside a loop, whose item is `item`.
+fn for_each_file(task: Table, folder: &str) -> Table {
+    let files = Table::using("files")
+        .with("folder", folder)
+        .with("recursive", true)
+        .with("hidden", true)
+        .with("as", "entry");
+    task.led_by("foreach", Value::pairs(files.keys))
+        .with("path", "${entry.path}")
+}
 
 impl Converter<'_> {
     pub fn file_system(&mut self, task: &Element) -> Done<Table> {
         allow_expressions(task, &[])?;
         let data = task.data();
         let (path, _) = self.file_end(task, "Source")?;
+        let overwrite = data.is("TaskOverwriteDestFile").then_some(true);
         let file = |action| Table::using("file").with("action", action);
         self.note("Files are moved, copied and deleted when the run commits.");
         let (action, into_folder) = match data.get("TaskOperationType") {
@@ -20,13 +32,21 @@ impl Converter<'_> {
                 self.note(
                     "Emptying a folder deletes the files at any depth, and leaves its sub-folders.",
                 );
-                let files = Table::using("files")
-                    .with("folder", path)
-                    .with("recursive", true)
-                    .with("hidden", true);
-                return Ok(file("delete")
-                    .led_by("foreach", Value::pairs(files.keys))
-                    .with("path", "${item.path}"));
+                return Ok(for_each_file(file("delete"), &path));
+            }
+            "CopyDirectory" => {
+                self.note("Copying a folder leaves out the sub-folders that hold no file.");
+                let (to, _) = self.file_end(task, "Destination")?;
+                let folder = match path.strip_prefix("${").and_then(|it| it.strip_suffix('}')) {
+                    Some(expression) => expression.to_owned(),
+                    None => literal(&path.replace("$${", "${")),
+                };
+                let inside = template(&format!(
+                    "RIGHT(entry.path, LEN(entry.path) - LEN({folder}))"
+                ));
+                return Ok(for_each_file(file("copy"), &path)
+                    .with("to", format!("{to}/{inside}"))
+                    .with_some("overwrite", overwrite));
             }
             "MoveFile" => ("move", true),
             "RenameFile" => ("move", false),
@@ -43,7 +63,6 @@ impl Converter<'_> {
             true => format!("{}/", to.trim_end_matches(['/', '\\'])),
             false => to,
         };
-        let overwrite = data.is("TaskOverwriteDestFile").then_some(true);
         Ok(file(action)
             .with("path", path)
             .with("to", to)
