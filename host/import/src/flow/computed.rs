@@ -40,7 +40,11 @@ impl<'a> Flow<'a, '_> {
         let mut terms = std::collections::HashMap::new();
         for token in tokens(text) {
             if let Token::Column(lineage) = token {
-                terms.insert(lineage, self.term(&stream.name(lineage)?));
+                // Of all timestamps, only this one can be cast to a number.
+                let is_date = self.ty(lineage).cast == "DT_DATE";
+                let cast = if is_date { "(DT_DATE)" } else { "" };
+                let term = self.term(&stream.name(lineage)?);
+                terms.insert(lineage, format!("{cast}{term}"));
             }
         }
         self.package.row_expression(text, &|lineage| {
