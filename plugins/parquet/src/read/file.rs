@@ -17,7 +17,7 @@ use super::{Request, dictionaries};
 
 /// About how much memory the rows of a batch take, and those of a part.
 const BATCH_BYTES: usize = 1 << 20;
-const PART_BYTES: usize = 10 << 20;
+const PART_BYTES: usize = 5 << 20;
 /// Each slice of a row group finds its first page anew, which must not outweigh its own rows.
 const MOST_SLICES: usize = 64;
 
