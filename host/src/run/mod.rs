@@ -7,6 +7,7 @@ pub mod choose;
 mod engine;
 mod failure;
 mod flow;
+mod goal;
 pub mod interrupt;
 mod ledger;
 pub mod log;
@@ -29,11 +30,12 @@ use parking_lot::Mutex;
 
 pub use self::engine::Engine;
 pub use self::failure::Failure;
+pub use self::goal::Goal;
 use self::once::OpenItem;
 pub use self::progress::PROGRESS;
 use self::report::Report;
 pub use self::shard::Shard;
-pub use self::tasks::{Goal, Runner};
+pub use self::tasks::Runner;
 use self::transaction::Transaction;
 use crate::files::{InputFile, Settling};
 

@@ -6,31 +6,11 @@ use feedmill_plugin_api::prelude::*;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::flow::{Flowed, Planned, Tap};
+use super::flow::{Flowed, Planned};
 use super::services::Lent;
-use super::{Engine, Failure, Mode, Shared, interrupt};
-use crate::pipeline::{Body, Child, Condition, Flow, On, Pipeline, Step, Task};
+use super::{Engine, Failure, Goal, Mode, interrupt};
+use crate::pipeline::{Body, Child, Condition, Flow, On, Step, Task};
 use crate::variables::Knowledge;
-
-/// What a rehearsal is after. It runs only the tasks that lead there.
-pub enum Goal {
-    /// The items of a task's loop, with the fields that are `wanted`, or all.
-    Items { task: usize, wanted: Option<String> },
-    /// The first rows of an output in a task's flow.
-    Rows {
-        task: usize,
-        stage: usize,
-        output: String,
-        most: usize,
-    },
-}
-
-impl Goal {
-    fn task(&self) -> usize {
-        let (Goal::Items { task, .. } | Goal::Rows { task, .. }) = self;
-        *task
-    }
-}
 
 pub struct Runner {
     pub engine: Arc<Engine>,
@@ -65,13 +45,6 @@ impl Runner {
             loops: 0,
             resume_at: None,
         }
-    }
-
-    /// What a rehearsal of `pipeline` finds for `goal`.
-    pub fn rehearse(pipeline: Arc<Pipeline>, goal: Goal) -> Result<Vec<Table>, Failure> {
-        let mut runner = Self::new(Engine::new(pipeline, Shared::new(Mode::Rehearse)));
-        runner.goal = Some(goal);
-        runner.run().map(|()| runner.found)
     }
 
     /// Runs the pipeline to its commit or its rollback.
@@ -241,40 +214,6 @@ impl Runner {
         Ok(())
     }
 
-    /// Whether the goal, if there is one, needs `task`. Past the goal the run has had enough.
-    fn leads_to_goal(&self, task: &Task) -> Result<bool> {
-        let Some(goal) = self.goal.as_ref().map(Goal::task) else {
-            return Ok(true);
-        };
-        if task.id > goal && self.loops == 0 {
-            return Err(Error::of_kind(ErrorKind::Enough, "the goal is reached"));
-        }
-        let earlier = self
-            .engine
-            .pipeline
-            .all_tasks()
-            .into_iter()
-            .filter(|it| it.id <= goal);
-        let sources = |task: &Task| {
-            let enumerator = task.foreach().map(|it| &it.flow.stages[0].step);
-            task.own_steps().into_iter().chain(enumerator).any(|step| {
-                step.effects.database.is_some()
-                    && (step.writes().is_none() || !step.effects.sets.is_empty())
-            })
-        };
-        let is_read_later = earlier.filter(|it| it.id >= task.end).any(sources);
-        let informs = |step: &&Arc<Step>| {
-            !step.effects.sets.is_empty()
-                || step.effects.changes_files
-                || step.effects.writes_file.is_some()
-                || (step.writes().is_some() && is_read_later)
-        };
-        let prints = |step: &&Arc<Step>| step.effects.writes_file.as_deref() == Some("-");
-        let steps = task.steps();
-        Ok((task.id..task.end).contains(&goal)
-            || (task.id < goal && steps.iter().any(informs) && !steps.iter().any(prints)))
-    }
-
     pub(super) fn holds(&self, condition: &Condition) -> Result<bool, Failure> {
         let value = condition
             .expression
@@ -322,20 +261,7 @@ impl Runner {
         flow: &Flow,
         paths: Option<Vec<String>>,
     ) -> Result<Flowed, Failure> {
-        let tap = match &self.goal {
-            Some(Goal::Rows {
-                task: goal,
-                stage,
-                output,
-                most,
-            }) if *goal == task.id => Some(Tap {
-                stage: *stage,
-                output: output.clone(),
-                wants: Arc::new(|_| true),
-                most_rows: *most,
-            }),
-            _ => None,
-        };
+        let tap = self.tap(task);
         let most = tap.as_ref().map(|tap| tap.most_rows);
         let planned = self.planned(flow, |this| {
             this.section(task);
@@ -348,16 +274,7 @@ impl Runner {
         let columns = planned.lock().tapped_columns();
         if let Some((most, columns)) = most.zip(columns) {
             let rows = Batch::concat(&columns, &flowed.tapped)?;
-            self.found.push(Table { columns, rows });
-            if self
-                .found
-                .iter()
-                .map(|table| table.rows.rows())
-                .sum::<usize>()
-                >= most
-            {
-                return Err(Error::of_kind(ErrorKind::Enough, "the preview is full").into());
-            }
+            self.find_rows(Table { columns, rows }, most)?;
         }
         Ok(flowed)
     }
