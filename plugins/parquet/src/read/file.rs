@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use feedmill_plugin_api::arrow::cast::AsArray;
-use feedmill_plugin_api::arrow::{BooleanArray, UInt64Array};
+use feedmill_plugin_api::arrow::{BooleanArray, DataType, UInt64Array};
 use feedmill_plugin_api::host::Input;
 use feedmill_plugin_api::prelude::*;
 use parquet::arrow::ProjectionMask;
@@ -137,15 +137,17 @@ impl OpenFile {
         for (group, metadata) in groups.iter().enumerate() {
             let rows = metadata.num_rows().max(0) as usize;
             let chunks = metadata.columns().iter().enumerate();
-            let row_bytes =
-                chunks
-                    .filter(|(leaf, _)| mask.leaf_included(*leaf))
-                    .map(|(_, chunk)| {
-                        let spelled_out = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
-                        8 + chunk.uncompressed_size().max(spelled_out).max(0) as usize / rows.max(1)
-                    });
+            let chunks = chunks.filter(|(leaf, _)| mask.leaf_included(*leaf));
+            let row_bytes = chunks.map(|(leaf, chunk)| {
+                if file.gives_keys(schema.get_column_root_idx(leaf)) {
+                    return size_of::<u32>();
+                }
+                let spelled_out = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
+                8 + chunk.uncompressed_size().max(spelled_out).max(0) as usize / rows.max(1)
+            });
             let row_bytes = row_bytes.fold(8, usize::saturating_add);
-            let slices = rows.saturating_mul(row_bytes).div_ceil(PART_BYTES);
+            // To the nearest, since each slice unpacks its first pages and its dictionaries anew.
+            let slices = (rows.saturating_mul(row_bytes) / (PART_BYTES / 2)).div_ceil(2);
             let step = rows.div_ceil(slices.clamp(1, MOST_SLICES)).max(1);
             for start in (0..rows).step_by(step) {
                 let part = Part {
@@ -161,6 +163,13 @@ impl OpenFile {
             before = before.saturating_add(rows as u64);
         }
         parts
+    }
+
+    /// Whether a field goes on as a dictionary.
+    fn gives_keys(&self, field: usize) -> bool {
+        let ty = self.footer.metadata.schema().field(field).data_type();
+        let keeps_keys = |place: &Place| place.field == field && place.keeps_keys;
+        matches!(ty, DataType::Dictionary(..)) && self.places.iter().any(keeps_keys)
     }
 
     fn read(&self, part: Part, out: &mut dyn Outputs) -> Result<()> {
