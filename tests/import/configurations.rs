@@ -110,3 +110,32 @@ fn a_child_gets_the_variable_of_its_parent() {
     job.call(&["run", "child.toml"]).exits(0);
     assert_eq!(job.sql("select entry from log"), ["east", "saved"]);
 }
+
+#[test]
+fn a_custom_locale_is_a_todo_until_one_is_given() {
+    let columns = [column("day", "day", r#"dataType="dbDate""#, &[])];
+    let source = component(
+        "read",
+        "FlatFileSource",
+        "file",
+        &[],
+        &[],
+        &[port("output", "rows", "", &columns)],
+    );
+    let text = package(&[
+        list(
+            "DTS:ConnectionManagers",
+            &[flat_file("\"a.csv\"", 8192, &["day"])],
+        ),
+        list("DTS:Executables", &[flow(&[source], &[])]),
+    ]);
+    assert!(
+        import(&Job::new(), &text, &[])
+            .exits(1)
+            .stdout
+            .contains("--locale")
+    );
+    let job = Job::new();
+    import(&job, &text, &["--locale", "2057"]).exits(0);
+    assert!(job.read("p.toml").contains("%d/%m/%Y"));
+}

@@ -295,3 +295,32 @@ fn a_parent_commits_between_children_that_could_wait_for_each_other() {
     import(&job, &control_flow(&[], &calls, &[]), &[]).exits(0);
     assert_eq!(job.read("p.toml").matches("\ncommit = true").count(), 2);
 }
+
+#[test]
+fn sql_in_a_file_is_taken_from_beside_the_package() {
+    let job = with_log();
+    let file = connection(
+        "script",
+        "FILE",
+        "",
+        r#"<DTS:ConnectionManager DTS:ConnectionString="C:\Etl\Note.sql"/>"#,
+    );
+    let unused = r#"<ParameterBinding ParameterName="0" DtsVariableName="User::n" ParameterDirection="Output"/>"#;
+    let task = sql("note", "script", unused).replace(
+        "Connection=",
+        r#"SqlStmtSourceType="FileConnection" Connection="#,
+    );
+    let text = package(&[
+        list("DTS:ConnectionManagers", &[database(TRUSTED), file]),
+        list("DTS:Executables", &[task]),
+    ]);
+    assert!(
+        import(&Job::new(), &text, &[])
+            .exits(1)
+            .stdout
+            .contains("`Note.sql` beside")
+    );
+    job.write("note.sql", "\u{feff}insert log values ('é')\r\nGO\r\n");
+    run(&job, &text).exits(0);
+    assert_eq!(job.sql("select entry from log"), ["é"]);
+}

@@ -45,6 +45,8 @@ pub struct Options<'a> {
     pub to: Option<&'a str>,
     /// The pipeline's `[paths]`.
     pub paths: &'a [(String, String)],
+    /// The Windows locale to take where a package's own is not known.
+    pub locale: Option<u32>,
     /// Whether a file in `out` may be replaced by one that differs.
     pub force: bool,
     /// The mistakes in the text of a pipeline in `out`, each with its line.

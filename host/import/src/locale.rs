@@ -70,8 +70,10 @@ impl Converter<'_> {
         };
         let inherited = || self.ancestry.iter().rev().find_map(|it| stated(it));
         let id = stated(own).or_else(inherited).unwrap_or(0);
-        Locale::of(id)
-            .ok_or_else(|| format!("say how numbers and dates are written in the locale `{id}`"))
+        let known = Locale::of(id).or_else(|| Locale::of(self.options.locale?));
+        known.ok_or_else(|| {
+            format!("say by --locale how numbers and dates are written in the locale `{id}`")
+        })
     }
 }
 

@@ -135,6 +135,18 @@ impl Project {
     }
 
     pub fn xml(&self, name: &str) -> Result<Element, String> {
+        Element::parse(&self.bytes(name)?)
+    }
+
+    pub fn text(&self, name: &str) -> Result<String, String> {
+        let bytes = self.bytes(name)?;
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(text.replace("\r\n", "\n")),
+            _ => Err("it is not text in UTF-8 or UTF-16".into()),
+        }
+    }
+
+    fn bytes(&self, name: &str) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
         let mut read = |file: &mut dyn Read| file.take(MAX_BYTES + 1).read_to_end(&mut bytes);
         let size = match self.files.get(name) {
@@ -147,7 +159,7 @@ impl Project {
         if size.map_err(|error| error.to_string())? as u64 > MAX_BYTES {
             return Err(format!("it is larger than {} MiB", MAX_BYTES >> 20));
         }
-        Element::parse(&bytes)
+        Ok(bytes)
     }
 
     pub fn package(&self, name: &str) -> Result<Element, String> {

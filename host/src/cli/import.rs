@@ -30,6 +30,9 @@ pub struct Import {
     /// Rewrite the start of paths, such as 'C:\Feeds=feeds'
     #[arg(long = "path", value_name = "FROM=TO", value_parser = assignment)]
     paths: Vec<(String, String)>,
+    /// The Windows locale for packages that were saved with a custom one, such as 2057 for en-GB
+    #[arg(long, value_name = "LCID")]
+    locale: Option<u32>,
     /// Replace files that exist and differ
     #[arg(long)]
     force: bool,
@@ -52,6 +55,7 @@ impl Import {
             out: &self.out,
             to: self.to.as_deref(),
             paths: &self.paths,
+            locale: self.locale,
             force: self.force,
             check: &|text| mistakes(registry, folder.clone(), text),
         };

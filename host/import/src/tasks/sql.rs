@@ -17,6 +17,24 @@ pub fn is_comment(task: &Element) -> bool {
 }
 
 impl Converter<'_> {
+    /// The text of the file that a connection names, which is looked for beside the package.
+    fn sql_file(&mut self, connection: &str) -> Done<String> {
+        let manager = self.manager(connection)?;
+        allow_expressions(manager, &[])?;
+        let path = manager.data().get("ConnectionString");
+        let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+        let file = self.project.spelling(name);
+        let file = file.ok_or_else(|| {
+            format!("put the SQL file `{name}` beside the package, and import it again")
+        })?;
+        self.note(format!(
+            "The SQL of `{file}` is written in, and a run does not read it."
+        ));
+        self.project
+            .text(file)
+            .map_err(|cause| format!("mend `{file}`: {cause}"))
+    }
+
     pub fn execute_sql(&mut self, task: &Element) -> Done<Table> {
         allow_expressions(task, &["SqlStatementSource", "TimeOut"])?;
         let data = task.data();
@@ -28,6 +46,7 @@ impl Converter<'_> {
         ) {
             ("" | "DirectInput", None) => Source::Text(written.into()),
             ("" | "DirectInput", Some(expression)) => Source::Expression(expression.into()),
+            ("FileConnection", None) => Source::Text(self.sql_file(written)?),
             ("Variable", None) => Source::variable(written),
             _ => {
                 return Err(
@@ -45,6 +64,10 @@ impl Converter<'_> {
             .all(|it| it.get("ParameterName").parse::<u32>().is_ok())
         {
             bindings.sort_by_key(|it| it.number("ParameterName"));
+        }
+        // One with no `?` to stand for sets nothing.
+        if let (Source::Text(sql), false) = (&source, by_name || data.is("IsStoredProc")) {
+            bindings.truncate(text::pieces(sql).filter(|it| *it == "?").count());
         }
         let (mut parameters, mut outputs, mut into_row) = (Vec::new(), Vec::new(), Vec::new());
         for binding in bindings {
