@@ -4,7 +4,6 @@ use feedmill_plugin_api::database::{Control, NewTable, Statement, read_all};
 use feedmill_plugin_api::prelude::*;
 use feedmill_postgres::Postgres;
 
-use crate::job::Job;
 use crate::server::{Client, Cluster, Scratch, interrupts, lines, parameters, table, with};
 
 #[test]
@@ -336,7 +335,7 @@ fn the_environment_and_a_private_password_file_complete_a_connection() {
 
     use feedmill_plugin_api::database::Url;
 
-    let (db, job) = (Scratch::postgres(), Job::new());
+    let (db, job) = (Scratch::postgres(), crate::job::Job::new());
     let url = Url::parse(&db.url).unwrap();
     let (host, port) = Url::host_and_port(&url.hosts).unwrap();
     let pipeline = "[connections]\ndb = 'postgres://'\n\
