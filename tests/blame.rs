@@ -66,10 +66,17 @@ fn what_a_task_lacks_stops_the_loop() {
         stops(&with_sound_files(), "sqlite:w.db", &[LOAD, task], cause);
     }
     let program = "{ use = 'process', command = ['no-such-program', '${item.path}'] }";
-    let job = with_sound_files();
-    let files = each_file("on_error = 'continue'", &[program, QUARANTINE]);
-    job.fails(&pipeline(&[&files]), &["cannot start"]);
-    assert_eq!(names(&job, "in"), ["1", "2", "3"]);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mail = format!(
+        "{{ use = 'mail', server = '{}', timeout = '50ms', from = 'a@example.com', to = 'b@example.com', subject = '${{item.name}}' }}",
+        silent.local_addr().unwrap()
+    );
+    for (task, cause) in [(program, "cannot start"), (&mail, "cannot send mail")] {
+        let job = with_sound_files();
+        let files = each_file("on_error = 'continue'", &[task, QUARANTINE]);
+        job.fails(&pipeline(&[&files]), &[cause]);
+        assert_eq!(names(&job, "in"), ["1", "2", "3"]);
+    }
 }
 
 #[test]
