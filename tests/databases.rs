@@ -386,6 +386,13 @@ suite! {
         db.fails(&each("insert into missing values (${k})"), &["missing"]);
     }
 
+    fn an_id_that_a_spreadsheet_has_rounded_is_a_bad_value(db) {
+        db.run(&sql("create table t (k bigint)"));
+        for columns in ["k bigint", "k text"] {
+            db.fails(&db.load("k\n1e+05\n1.23457E+15\n", columns, ""), &["line 3", "spreadsheet"]);
+        }
+    }
+
     fn a_null_can_get_its_columns_default(db) {
         db.run(&sql("create table t (k int default 7, v varchar(9) default 'none' not null)"));
         db.run(&db.load("k,v\n1,a\n2,\n,c\n,\n", PAIR, "keep_nulls = false").replace("path", "keep_blank = true\npath"));

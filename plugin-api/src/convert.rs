@@ -20,7 +20,10 @@ impl<'a> Value<'a> {
                 _ => return Ok(self),
             },
             (_, Type::Text(_)) => return Value::from(self.to_string()).convert(ty),
-            (Value::Text(text), _) => parse(text.trim().as_bytes(), ty),
+            (Value::Text(text), _) => {
+                refuse_rounded(text.trim(), ty).map_err(|error| error.value(&self))?;
+                parse(text.trim().as_bytes(), ty)
+            }
             (Value::Bool(value), _) => exact((*value).into(), 0, ty),
             (Value::Int(n), _) => exact((*n).into(), 0, ty),
             (Value::Decimal(units, scale), _) => exact(*units, *scale, ty),
@@ -40,6 +43,36 @@ impl<'a> Value<'a> {
         };
         converted.ok_or_else(|| Error::new(format!("the value does not fit {ty}")).value(&self))
     }
+}
+
+/// Fails if `ty` is exact, and the exponent of the number `text` stands for digits that were lost.
+///
+/// From 12 digits on, a spreadsheet saves a number as `1.23457E+15`. Programs that write `1e+15`
+/// or `1.5E15` mean just that.
+#[inline]
+pub fn refuse_rounded(text: &str, ty: Type) -> Result<()> {
+    let is_exact = ty.is_integer() || matches!(ty, Type::Decimal(..));
+    // An exponent of two digits has its sign here, which spares all other values a search.
+    let sign = text.len().checked_sub(3).map(|at| text.as_bytes()[at]);
+    if !(is_exact && sign == Some(b'+') && is_rounded(text) == Some(true)) {
+        return Ok(());
+    }
+    let cause = "the number has lost its last digits, as when a spreadsheet saves a long id";
+    Err(Error::new(cause).help(
+        "ask for the file with all digits, or for the workbook; if it is only a measure, read it as a float",
+    ))
+}
+
+#[cold]
+fn is_rounded(text: &str) -> Option<bool> {
+    text::parse_decimal(text.as_bytes())?;
+    let (digits, power) = text
+        .trim_start_matches(['-', '+', '0'])
+        .split_once(['e', 'E'])?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let power: usize = power.parse().ok()?;
+    let is_long = !whole.is_empty() && whole.len() + power >= 12;
+    Some(is_long && power > fraction.len() && (text.contains('E') || fraction.len() >= 4))
 }
 
 /// Whether `text` has at most `most` characters.
@@ -149,6 +182,7 @@ mod tests {
         for (text, ty) in [
             ("12.5", "int"),
             ("256", "tinyint"),
+            ("1.23457E+15", "bigint"),
             ("100", "decimal(4,2)"),
             ("1e39", "real"),
             ("Zoë", "text(2)"),

@@ -1,7 +1,7 @@
 //! Reads one value in any spelling, or says why it cannot be read.
 
 use feedmill_plugin_api::text::{self, TICKS_PER_DAY, TICKS_PER_SECOND};
-use feedmill_plugin_api::{Error, Result, Type, Value};
+use feedmill_plugin_api::{Error, Result, Type, Value, convert};
 
 use super::Parser;
 use crate::calendar::{self, Clock};
@@ -169,8 +169,11 @@ impl<'a> Values<'a> {
             Ok(Value::Decimal(units, scale)) => Ok(Value::Decimal(units, scale)),
             Ok(Value::Real(n)) => Ok(Value::Real(n)),
             Ok(Value::Float(n)) => Ok(Value::Float(n)),
-            _ => Err(Error::new(format!("the number does not fit {ty}"))
-                .help("numbers are never rounded or cut: give the column a type that holds it")),
+            _ => {
+                convert::refuse_rounded(plain, ty)?;
+                Err(Error::new(format!("the number does not fit {ty}"))
+                    .help("numbers are never rounded or cut: give the column a type that holds it"))
+            }
         }
     }
 
