@@ -1,5 +1,7 @@
 //! A fault that any item would meet stops a loop, and sets no file aside.
 
+use feedmill_plugin_api::database::Control;
+
 use crate::job::Job;
 use crate::server::Scratch;
 use crate::transactions::{ARCHIVE, LOAD, QUARANTINE, each_file, names, pipeline, sql};
@@ -179,4 +181,48 @@ fn what_postgres_lacks_or_does_not_allow_stops_the_loop() {
         &[&as_reader, &by_header],
         "permission denied",
     );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_row_that_waits_too_long_for_a_lock_is_not_set_aside() {
+    let db = Scratch::postgres();
+    db.session.run("create table t (value bigint primary key)");
+    db.session.step(Control::Begin);
+    db.session.run("insert into t values (1)");
+    let pipeline = format!(
+        "connections.db = '{}'\n\
+         [[task]]\nuse = 'sql'\nconnection = 'db'\nsql = 'set lock_timeout = 20'\n\
+         [[task]]\nflow = [{{ use = 'range', end = 3 }}, {{ use = 'table', connection = 'db', table = 't' }}, \
+         {{ use = 'write-csv', from = 'table.refused', path = '-' }}]",
+        db.url
+    );
+    Job::new().fails(&pipeline, &["lock timeout"]);
+    db.session.step(Control::Rollback);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_missing_table_that_an_items_value_names_fails_that_item_alone() {
+    let db = Scratch::postgres();
+    db.session.run(
+        "create table t (k int);
+         create procedure fill(name text) language plpgsql as $$
+         begin execute format('insert into %I values (1)', name); end $$;
+         create procedure guard(name text) language plpgsql as $$ begin
+         if name <> 't' then raise insufficient_privilege; end if; insert into t values (1); end $$",
+    );
+    for sql in [
+        "call fill(${item.value})",
+        "call guard(${item.value})",
+        "insert into t select 1 where ${item.value}::regclass is not null",
+    ] {
+        let pipeline = format!(
+            "connections.db = '{}'\n[[task]]\nforeach = {{ use = 'variable', in = ['t', 'gone', 't'] }}\n\
+             on_error = 'continue'\nuse = 'sql'\nconnection = 'db'\nsql = '{sql}'",
+            db.url
+        );
+        Job::new().fails(&pipeline, &["2 items, 1 failed"]);
+    }
+    assert_eq!(db.session.rows("select count(*) from t"), ["6"]);
 }

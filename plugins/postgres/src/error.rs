@@ -29,12 +29,31 @@ fn is_of_the_network(cause: &(dyn std::error::Error + 'static)) -> bool {
     cause.is_some_and(|cause| cause.raw_os_error().is_some())
 }
 
+/// For SQL that a procedure made up, a name in a parameter, a `RAISE`, or a policy on rows.
+fn may_come_from_values(refusal: &DbError) -> bool {
+    let context = refusal.where_().unwrap_or_default();
+    let is_made_up = context.contains(" EXECUTE") || context.contains("parameter $");
+    is_made_up
+        || matches!(
+            refusal.routine(),
+            Some("exec_stmt_raise" | "ExecWithCheckOptions")
+        )
+}
+
 fn refused(refusal: &DbError) -> Error {
     let mut error = Error::new(match refusal.detail() {
         Some(detail) => format!("{} ({})", refusal.message(), detail.trim_end_matches('.')),
         None => refusal.message().to_owned(),
     });
-    let passing = [SqlState::DISK_FULL, SqlState::T_R_DEADLOCK_DETECTED];
+    // No row is to blame for these, so none may be set aside for them.
+    let passing = [
+        SqlState::DISK_FULL,
+        SqlState::OUT_OF_MEMORY,
+        SqlState::IO_ERROR,
+        SqlState::LOCK_NOT_AVAILABLE,
+        SqlState::T_R_DEADLOCK_DETECTED,
+        SqlState::T_R_SERIALIZATION_FAILURE,
+    ];
     if passing.contains(refusal.code())
         || matches!(
             refusal.parsed_severity(),
@@ -48,7 +67,8 @@ fn refused(refusal: &DbError) -> Error {
         SqlState::INVALID_SCHEMA_NAME,
         SqlState::READ_ONLY_SQL_TRANSACTION,
     ];
-    error.setup = refusal.code().code().starts_with("42") || shut.contains(refusal.code());
+    error.setup = (refusal.code().code().starts_with("42") || shut.contains(refusal.code()))
+        && !may_come_from_values(refusal);
     error.help = refusal.hint().map(str::to_owned);
     error.column = refusal.column().map(str::to_owned);
     error
