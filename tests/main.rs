@@ -4,6 +4,7 @@ mod job;
 mod server;
 mod setbacks;
 
+mod appending;
 mod bcp;
 mod blame;
 mod databases;

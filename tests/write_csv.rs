@@ -121,6 +121,22 @@ fn appended_rows_follow_the_last_line_under_one_header() {
 }
 
 #[test]
+fn rows_are_not_appended_under_a_longer_header_or_in_another_encoding() {
+    let job = Job::new();
+    let titled = copying(&format!("{APPEND}title = 'June'"));
+    job.write("in.csv", "a,b\n1,2\n")
+        .write("all.csv", "May\nid,a,b\n");
+    job.fails(&titled, &["all.csv", "columns"]);
+    job.write("all.csv", "May\na,b\n").run(&titled);
+    assert_eq!(job.read("all.csv"), "May\na,b\n1,2\n");
+    job.write("all.csv", b"\xff\xfe1\0\n\0");
+    job.fails(
+        &copying(&format!("{APPEND}header = false")),
+        &["all.csv", "`encoding`"],
+    );
+}
+
+#[test]
 fn a_run_that_fails_appends_nothing() {
     let job = Job::new();
     job.write("in.csv", "a\n1\n").write("all.csv", "a\n0\n");

@@ -147,6 +147,10 @@ pub trait OutputFile: Send + Sync {
             _ => Err(Error::new("this file cannot be written anew")),
         }
     }
+
+    /// Tells what a new file starts with, as it stands in the file. A file that is appended to then
+    /// has that once, though another run makes or removes it before the commit.
+    fn starts_with(&self, _title: &[u8], _header: &[u8]) {}
 }
 
 /// The state that a format keeps for one [`OutputFile`], from item to item. The host calls it

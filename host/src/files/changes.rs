@@ -30,12 +30,12 @@ pub enum Change<P = PathBuf> {
         overwrite: bool,
         stamp: Option<Stamp>,
     },
-    /// Puts `from` in place, which starts with the `kept` bytes that `to` had under `stamp`.
+    /// Puts `from` in place, which is a copy of `to` with more at its end.
     Append {
         from: P,
         to: P,
-        kept: u64,
-        stamp: Option<Stamp>,
+        #[serde(flatten)]
+        base: append::Base,
     },
     Delete {
         path: P,
@@ -47,6 +47,14 @@ pub enum Change<P = PathBuf> {
 }
 
 impl<P> Change<P> {
+    /// The file that it gives another name.
+    pub fn renames(&self) -> Option<&P> {
+        match self {
+            Change::Move { from, .. } | Change::Append { from, .. } => Some(from),
+            _ => None,
+        }
+    }
+
     fn map<Q>(&self, path: impl Fn(&P) -> Q) -> Change<Q> {
         match self {
             &Change::Move {
@@ -71,16 +79,10 @@ impl<P> Change<P> {
                 overwrite,
                 stamp,
             },
-            Change::Append {
-                from,
-                to,
-                kept,
-                stamp,
-            } => Change::Append {
+            Change::Append { from, to, base } => Change::Append {
                 from: path(from),
                 to: path(to),
-                kept: *kept,
-                stamp: *stamp,
+                base: base.clone(),
             },
             Change::Delete { path: at, stamp } => Change::Delete {
                 path: path(at),
@@ -157,12 +159,9 @@ impl Change {
         }
         let merged = std::cell::Cell::new(false);
         let made = patiently(|| match self {
-            Change::Append {
-                from,
-                to,
-                kept,
-                stamp,
-            } => append::publish(from, to, *kept, *stamp).map(|changed| merged.set(changed)),
+            Change::Append { from, to, base } => {
+                append::publish(from, to, base).map(|changed| merged.set(changed))
+            }
             Change::Move {
                 from,
                 to,

@@ -13,6 +13,7 @@ mod stamp;
 mod unpack;
 pub mod windows;
 
+pub use aside::{Claimant, Claims, keep};
 pub use changes::Change;
 pub use custody::Custody;
 pub use input::{HASHING, InputFile};

@@ -10,6 +10,7 @@ use feedmill_plugin_api::host::{Closer, OutputFile};
 use feedmill_plugin_api::{Error, ErrorKind, Result, abi};
 use parking_lot::Mutex;
 
+use super::append::Opening;
 use super::windows::patiently;
 
 pub enum Target {
@@ -31,6 +32,9 @@ pub struct Output {
     /// How often it has been emptied, after which it is no longer what it was with more at its end.
     cleared: AtomicU64,
     closer: Mutex<Option<Arc<dyn Closer>>>,
+    opening: Mutex<Opening>,
+    /// What its aside file has been renamed to for the commit.
+    due: OnceLock<PathBuf>,
     /// What its closer panicked with, in a call that cannot fail. The file is then never published.
     crash: OnceLock<Error>,
 }
@@ -59,6 +63,8 @@ impl Output {
             written,
             cleared: AtomicU64::new(0),
             closer: Mutex::default(),
+            opening: Mutex::default(),
+            due: OnceLock::new(),
             crash: OnceLock::new(),
         })
     }
@@ -191,7 +197,20 @@ impl Output {
         synced.map_err(|error| self.failed(error))
     }
 
-    pub fn rename(&self, to: &Path) -> Result<()> {
+    pub fn opening(&self) -> Opening {
+        self.opening.lock().clone()
+    }
+
+    /// Deletes its aside file.
+    pub fn discard(&self) {
+        self.abandon();
+        for name in [self.aside(), self.due.get()].into_iter().flatten() {
+            drop(std::fs::remove_file(name));
+        }
+    }
+
+    pub fn make_due(&self, to: &Path) -> Result<()> {
+        let to = self.due.get_or_init(|| to.to_owned());
         let renamed = self
             .aside()
             .map_or(Ok(()), |aside| patiently(|| std::fs::rename(aside, to)));
@@ -226,6 +245,14 @@ impl OutputFile for Output {
 
     fn attach(&self, closer: Arc<dyn Closer>) {
         *self.closer.lock() = Some(closer);
+    }
+
+    fn starts_with(&self, title: &[u8], header: &[u8]) {
+        let (title, header) = (title.to_vec(), header.to_vec());
+        let mut opening = self.opening.lock();
+        if self.written() == 0 || opening.is_empty() {
+            *opening = Opening { title, header };
+        }
     }
 
     fn clear(&self) -> Result<()> {

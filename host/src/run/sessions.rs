@@ -50,6 +50,10 @@ impl Sessions {
         Ok(self.open.len() - 1)
     }
 
+    pub fn identity(&self, at: usize) -> &str {
+        &self.open[at].identity
+    }
+
     /// The session as it is, which after a commit is outside any transaction.
     pub fn bare(&self, at: usize) -> Arc<dyn Session> {
         self.open[at].session.clone()

@@ -6,7 +6,7 @@ use super::answers::Answers;
 use super::ledger::Ledgers;
 use super::sessions::{Sessions, unavailable};
 use super::{Engine, Failure, Mode, Shared};
-use crate::files::{Custody, Staging};
+use crate::files::{self, Change, Custody, Staging};
 
 /// A state to go back to. Marks nest, and a mark's depth is the number of marks before it.
 #[derive(Default)]
@@ -179,11 +179,16 @@ impl Engine {
         let mut guard = run.transaction.lock();
         let it = &mut *guard;
         let durable = it.sessions.any_written() || it.ledgers.pending() > 0;
-        let committed = it.staging.seal(durable).and_then(|()| {
+        let claimants = it.ledgers.claim(&mut it.sessions, it.staging.changes());
+        let committed = claimants.map_err(unavailable).and_then(|claimants| {
+            it.staging.seal(durable, &claimants)?;
             let holders = it
                 .ledgers
                 .write(&mut it.sessions, it.staging.changes(), &run.id)
                 .map_err(unavailable)?;
+            for claims in it.ledgers.claims(&mut it.sessions).map_err(unavailable)? {
+                it.staging.sweep(&claims);
+            }
             it.sessions.commit(&holders).map_err(|error| {
                 // Only the answer may have been lost. The ledger then has a later run publish the files.
                 if error.kind == ErrorKind::Unavailable && !holders.is_empty() {
@@ -213,10 +218,13 @@ impl Engine {
             };
         }
         drop((guard, report));
-        for change in changes {
-            let made = change
-                .make(&self.pipeline.paths)
-                .map_err(|error| error.during("after the commit"));
+        for (at, change) in changes.iter().enumerate() {
+            let made = change.make(&self.pipeline.paths).map_err(|error| {
+                // These may be all that is left of rows that the commit has deleted.
+                let left = changes[at..].iter().filter_map(Change::renames);
+                left.filter(|_| durable).for_each(|file| files::keep(file));
+                error.during("after the commit")
+            });
             made?.inspect(|note| super::log::info(&format!("note: {note}")));
         }
         if unfinished.is_empty() {

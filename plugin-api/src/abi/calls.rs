@@ -95,6 +95,7 @@ remote!(Arc<OutputFile> {
     fn attach(closer: Arc<dyn Closer>) => ();
 } defaults {
     fn clear() -> Result<()>;
+    fn starts_with(title: &[u8], header: &[u8]) => ();
 });
 
 remote!(Arc<Closer> {

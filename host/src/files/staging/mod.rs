@@ -15,7 +15,7 @@ use foldhash::{HashMap, HashSet};
 
 pub use self::writers::Existing;
 use super::Stamp;
-use super::aside::due;
+use super::aside::{self, Claimant, Claims};
 use super::changes::Change;
 use super::output::{Output, OutputMark};
 
@@ -47,8 +47,8 @@ pub struct Staging {
     copied: HashSet<PathBuf>,
     /// What earlier commits of this run published. A later item adds to these.
     published: HashSet<Writer>,
-    /// The folders that have been cleared of what killed runs left.
-    swept: HashSet<PathBuf>,
+    /// The folders that have been cleared of what killed runs left, and for whom.
+    swept: HashSet<(PathBuf, Claimant)>,
     /// Kept only while there is a mark to go back to.
     log: Vec<Undo>,
     marked: bool,
@@ -103,7 +103,7 @@ impl Staging {
                     .outputs
                     .remove(&writer)
                     .iter()
-                    .for_each(|output| discard(output)),
+                    .for_each(|output| output.discard()),
                 Undo::Retired(writer, retired) => {
                     let output = self.outputs.remove(&retired);
                     self.outputs.extend(output.map(|output| (writer, output)));
@@ -115,7 +115,8 @@ impl Staging {
     }
 
     /// Finishes every file. They are `durable` if a commit or the loss of another file rests on them.
-    pub fn seal(&mut self, durable: bool) -> Result<()> {
+    /// There is one of `claimants` for each change.
+    pub fn seal(&mut self, durable: bool, claimants: &[Claimant]) -> Result<()> {
         let files = self
             .outputs
             .values()
@@ -133,14 +134,12 @@ impl Staging {
             HashSet::default(),
             drafts.values().any(|it| it.was_cleared()),
         );
-        for change in &mut self.changes {
+        for (change, claimant) in self.changes.iter_mut().zip(claimants) {
             // A file that was written anew has no end that could follow another's changes.
-            if let Change::Append {
-                from, to, stamp, ..
-            } = change
+            if let Change::Append { from, to, base } = change
                 && drafts.get(from).is_some_and(|output| output.was_cleared())
             {
-                if !changed.contains(to) && Stamp::of(to) != *stamp {
+                if !changed.contains(to) && Stamp::of(to) != base.stamp {
                     let error = Error::new("another program changed it while this run added to it");
                     return Err(error.file(to.display()).help("run again"));
                 }
@@ -154,11 +153,16 @@ impl Staging {
                         .cloned(),
                 );
             }
+            if let Change::Append { from, base, .. } = change
+                && let Some(output) = drafts.get(from)
+            {
+                base.opening = output.opening();
+            }
             if let Change::Move { from, .. } | Change::Append { from, .. } = change
                 && let Some(output) = drafts.get(from)
             {
-                *from = due(from);
-                output.rename(from)?;
+                *from = aside::due(from, *claimant);
+                output.make_due(from)?;
             }
         }
         let folders: HashSet<_> = drafts.keys().filter_map(|it| it.parent()).collect();
@@ -167,6 +171,16 @@ impl Staging {
             drop(fs::File::open(folder).and_then(|folder| folder.sync_all()));
         }
         Ok(())
+    }
+
+    /// Clears the folders that are being written of the due files that a ledger has no use for.
+    pub fn sweep(&mut self, claims: &Claims) {
+        let drafts = self.outputs.values().filter_map(|output| output.aside());
+        for folder in drafts.filter_map(|draft| draft.parent()) {
+            if self.swept.insert((folder.to_owned(), claims.names[0])) {
+                aside::sweep_due(folder, claims);
+            }
+        }
     }
 
     /// Starts afresh after a commit, and gives the changes to make.
@@ -186,7 +200,7 @@ impl Staging {
     pub fn roll_back(&mut self) {
         self.outputs
             .extract_if(|_, output| output.aside().is_some())
-            .for_each(|(_, output)| discard(&output));
+            .for_each(|(_, output)| output.discard());
         self.take();
     }
 
@@ -197,12 +211,5 @@ impl Staging {
             .values()
             .filter(|output| well && output.aside().is_none());
         streams.try_for_each(|output| output.seal())
-    }
-}
-
-fn discard(output: &Output) {
-    output.abandon();
-    if let Some(draft) = output.aside() {
-        drop(fs::remove_file(draft).or_else(|_| fs::remove_file(due(draft))));
     }
 }

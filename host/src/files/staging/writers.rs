@@ -8,7 +8,8 @@ use feedmill_plugin_api::host::{OutputFile, Pending};
 use feedmill_plugin_api::{Error, Result};
 
 use super::{Staging, Undo, Writer};
-use crate::files::aside::{draft_for, sweep};
+use crate::files::append::Base;
+use crate::files::aside::{Claimant, draft_for, sweep};
 use crate::files::output::{Output, Target};
 use crate::files::windows::folded;
 use crate::files::{Change, Paths, Stamp, explain};
@@ -124,7 +125,7 @@ impl Staging {
             place.clone()
         });
         if let Some(folder) = aside.parent().filter(|_| !self.rehearsal)
-            && self.swept.insert(folder.to_owned())
+            && self.swept.insert((folder.to_owned(), Claimant::Run))
         {
             sweep(folder);
         }
@@ -148,8 +149,11 @@ impl Staging {
             Existing::Append => Change::Append {
                 from: aside,
                 to: place,
-                kept: written,
-                stamp,
+                base: Base {
+                    kept: written,
+                    stamp,
+                    ..Base::default()
+                },
             },
             _ => Change::replace(aside, place),
         });

@@ -93,6 +93,8 @@ pub struct Entry {
     pub rows: Option<u64>,
     /// Which of the transaction's queued changes are this item's.
     pub changes: Range<usize>,
+    /// Other changes that it sees through, as they may hold its rows.
+    pub adopted: Vec<usize>,
     pub steps: Steps,
 }
 
@@ -104,6 +106,7 @@ impl Entry {
             fingerprint: None,
             rows: None,
             changes: 0..0,
+            adopted: Vec::new(),
             steps: Steps::default(),
         }
     }
@@ -185,6 +188,16 @@ pub(super) fn select(columns: &[Column]) -> Statement {
         .text(" FROM ")
         .table(TABLE);
     sql.text(" WHERE ").name("target").text(" = ").parameter(0)
+}
+
+/// The run that made a target's first entry.
+pub(super) fn first_run(session: &dyn Session, target: &str) -> Result<Option<String>> {
+    let sql = select(&columns()[10..])
+        .text(" AND ")
+        .name("entry")
+        .text(" = 1");
+    let found = read_all(session.query(sql, parameters(&[target.into()])?)?)?;
+    Ok((found.rows.rows() > 0).then(|| found.value(0, 0).to_string()))
 }
 
 /// Every target that has entries.

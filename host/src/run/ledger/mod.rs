@@ -3,6 +3,7 @@
 //! Entries are only ever added, and the latest one for an item tells its state. A transaction
 //! locks a target before it reads or adds entries, so runs at the same time take turns.
 
+mod claims;
 mod format;
 mod history;
 
@@ -41,6 +42,8 @@ pub struct Ledger {
     waiting: HashMap<String, i64>,
     pub unfinished: IndexMap<String, Steps>,
     last_entry: i64,
+    /// The run that made its first entry, once that has been asked.
+    first_run: Option<String>,
     /// Up to date, and locked, in the present transaction.
     current: bool,
 }
@@ -208,6 +211,7 @@ impl Ledgers {
                 waiting,
                 unfinished,
                 last_entry: 0,
+                first_run: None,
                 current: false,
             });
             self.open.len() - 1
@@ -293,10 +297,8 @@ impl Ledgers {
                 .map(|it| &mut it.1)
                 .collect();
             for entry in &mut entries {
-                let queued = changes
-                    .get(entry.changes.clone())
-                    .unwrap_or_default()
-                    .iter();
+                let own = changes.get(entry.changes.clone()).unwrap_or_default();
+                let queued = entry.adopted.iter().map(|&at| &changes[at]).chain(own);
                 entry
                     .steps
                     .files

@@ -37,7 +37,8 @@ impl Runner {
         for ledger in once.ledgers()? {
             let unfinished = run.transaction.lock().ledgers[ledger].unfinished.clone();
             for (key, steps) in unfinished.into_iter().filter(|(key, _)| once.covers(key)) {
-                if !once.began(&steps) {
+                // Changes to files are the same whoever makes them.
+                if steps.tasks.is_some() && !once.began(&steps) {
                     let note = format!("{key} has steps left, for the loop that began it");
                     run.report.lock().note(section, &note);
                     continue;

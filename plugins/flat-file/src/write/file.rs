@@ -72,26 +72,40 @@ impl Begun {
             let names: Vec<&str> = layout.columns.iter().map(|it| &*it.name).collect();
             let names = names.join(", ");
             return Err(Error::new(format!("these rows' columns are not those that the file was begun with: {names}"))
-                .help("give them the file's columns, delimiter and encoding, or a file of their own, as with `${item.stem}` in `path`"));
+                .help("give them the file's columns, `delimiter`, `row_end` and `encoding`, or a file of their own, as with `${item.stem}` in `path`"));
         }
-        first.get_or_insert_with(|| layout.clone());
+        if first.is_none() {
+            file.starts_with(&layout.opening[0], &layout.opening[1]);
+            *first = Some(layout.clone());
+        }
         Ok(())
     }
 }
 
 fn has_header(input: Arc<dyn Input>, layout: &Layout) -> Result<bool> {
     let (mut head, header) = (Vec::new(), &layout.header);
-    let most = LONGEST_TITLE + layout.opening.len();
+    let most = LONGEST_TITLE + layout.opening[0].len() + header.len();
     host::Reader(input)
         .take(most as u64)
         .read_to_end(&mut head)?;
-    head.drain(..Encoding::marked(&head).map_or(0, |(_, length)| length));
+    if let Some((encoding, length)) = Encoding::marked(&head) {
+        if encoding != layout.charset.encoding {
+            return Err(Error::new(format!(
+                "its byte order mark shows that it is not in {}",
+                layout.charset
+            ))
+            .help("set `encoding` to the file's"));
+        }
+        head.drain(..length);
+    }
     // A file of nothing but a header may lack its last row end.
     head.extend(&layout.row_end);
-    Ok(match layout.has_title {
-        true => memchr::memmem::find(&head, header).is_some(),
-        false => head.starts_with(header),
-    })
+    let ends_title = |at| {
+        let before = &head[..at];
+        before.ends_with(&layout.row_end) || before.ends_with(b"\n") || before.ends_with(b"\n\0")
+    };
+    Ok(head.starts_with(header)
+        || (layout.has_title && memchr::memmem::find_iter(&head, header).any(ends_title)))
 }
 
 fn ends_a_row(input: &Arc<dyn Input>, row_end: &[u8]) -> Result<bool> {
@@ -137,13 +151,14 @@ impl Target {
             file,
             begun,
         } = self;
-        let lead = match file.written() {
-            _ if layout.columns.is_empty() => return Ok(()),
-            0 => &layout.opening,
-            length if length == begun.unended.load(Relaxed) => &layout.row_end,
-            _ => return Ok(()),
-        };
-        file.write(&layout.packing.pack(lead.clone())?)
+        match file.written() {
+            _ if layout.columns.is_empty() => Ok(()),
+            0 => file.write(&layout.opening.concat()),
+            length if length == begun.unended.load(Relaxed) => {
+                file.write(&layout.packing.pack(layout.row_end.clone())?)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

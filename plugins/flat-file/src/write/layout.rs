@@ -35,13 +35,14 @@ pub struct Layout {
     pub columns: Vec<Column>,
     pub packing: Packing,
     pub host: Host,
-    /// The byte order mark, the title and the header. Like the two after it, it is encoded.
-    pub opening: Vec<u8>,
+    /// The byte order mark with the title, and the header, as they stand in a new file.
+    pub opening: [Vec<u8>; 2],
+    /// Like the row end, it is encoded but not compressed.
     pub header: Vec<u8>,
     pub row_end: Vec<u8>,
     pub has_title: bool,
     lines: Box<dyn Lines>,
-    charset: Charset,
+    pub charset: Charset,
 }
 
 impl Layout {
@@ -56,7 +57,7 @@ impl Layout {
             packing: Packing::of(&keys.path)?,
             path: keys.path,
             host: host.clone(),
-            opening: Vec::new(),
+            opening: Default::default(),
             header: Vec::new(),
             row_end: Vec::new(),
             has_title: keys.title.is_some(),
@@ -77,7 +78,12 @@ impl Layout {
             layout.header = encoded(layout.lines.header(columns, host)?)?;
         }
         let mark = layout.charset.mark(keys.bom).key("bom")?;
-        (layout.opening, layout.row_end) = ([mark, &title, &layout.header].concat(), row_end);
+        let title = match [mark, &title].concat() {
+            none if none.is_empty() => none,
+            title => layout.packing.pack(title)?,
+        };
+        layout.opening = [title, layout.packing.pack(layout.header.clone())?];
+        layout.row_end = row_end;
         Ok(layout)
     }
 

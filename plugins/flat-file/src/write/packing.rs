@@ -8,7 +8,7 @@ use feedmill_plugin_api::{Error, Result};
 
 pub struct Charset {
     label: String,
-    encoding: Encoding,
+    pub encoding: Encoding,
     /// ASCII and Latin-1 are read as Windows-1252, but must not be written with its additions.
     last: Option<char>,
 }
