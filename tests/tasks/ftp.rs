@@ -118,8 +118,10 @@ fn a_file_of_this_run_is_sent_and_replaces_another_only_if_asked() {
         "[[task]]\nflow = [{ use = 'range', end = 1 }, { use = 'write-csv', path = 'n.csv' }]";
     let put = |keys| ftp(&server, "put", "*.csv", &format!("to = 'in/'\n{keys}"));
     let mkdir = ftp(&server, "mkdir", "in", "");
+    job.write(".half.csv", "");
     job.run(&format!("{write}{mkdir}{}", put("")));
     assert_eq!(job.read("remote/in/n.csv"), "value\n0\n");
+    assert!(!job.path("remote/in/.half.csv").exists());
     job.fails(&put(""), &["in/n.csv already exists"]);
     job.run(&(mkdir + &put("overwrite = true\nascii = true")));
     assert_eq!(job.read("remote/in/n.csv"), "value\r\n0\r\n");

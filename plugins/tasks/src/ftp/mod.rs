@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time;
 
 use feedmill_plugin_api::config::Duration;
-use feedmill_plugin_api::names::natural_order;
+use feedmill_plugin_api::names::{ASIDE_SUFFIX, is_hidden, natural_order};
 use feedmill_plugin_api::prelude::*;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -108,7 +108,10 @@ impl Ftp {
             for entry in fs::read_dir(host.resolve(folder))? {
                 let entry = entry?;
                 let name = entry.file_name().to_string_lossy().into_owned();
-                names.extend((mask.is_match(&name) && entry.path().is_file()).then_some(name));
+                // As for `files`: another run's unfinished output is no file to send.
+                let is_shown = !is_hidden(&name) || self.split().1.starts_with('.');
+                let is_wanted = is_shown && !name.ends_with(ASIDE_SUFFIX) && mask.is_match(&name);
+                names.extend((is_wanted && entry.path().is_file()).then_some(name));
             }
         } else {
             // Servers refuse to list an empty folder as they do a missing one.
@@ -152,7 +155,9 @@ impl Ftp {
         if !self.overwrite && place.exists() {
             return Err(exists_already(to));
         }
-        let aside = place.with_file_name(format!(".{}.ftp-part", std::process::id()));
+        // A process id would not do: containers that share the folder have the same.
+        let id = uuid::Uuid::now_v7().simple();
+        let aside = place.with_file_name(format!(".{id}{ASIDE_SUFFIX}"));
         self.choose_type(session)?;
         let mut stream = session.retr_as_stream(path).map_err(explain)?;
         let receive = || {
