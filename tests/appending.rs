@@ -192,3 +192,20 @@ fn a_file_that_cannot_be_published_after_a_database_has_committed_is_kept() {
     job.run(&pipeline(&[&appending("other")]));
     assert_eq!(due(&job).len(), 1);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_workbook_that_changes_after_the_commit_is_not_overwritten() {
+    let own = pipeline(&[&each("in", "own", "all")]).replace("write-csv", "write-excel");
+    let job = with_one_loaded(&own);
+    kill_after_the_commit(&job, &own);
+    job.write("out/all", "theirs")
+        .run(&own)
+        .says(&["copy with the new rows"]);
+    let [_, beside] = names(&job, "out").try_into().unwrap();
+    assert_eq!(job.read("out/all"), "theirs");
+    let print = format!(
+        "{{ flow = [{{ use = 'excel', path = 'out/{beside}' }}, {{ use = 'write-csv', path = '-' }}] }}"
+    );
+    assert_eq!(job.run(&pipeline(&[&print])).stdout, "n\n1\n2\n");
+}

@@ -5,10 +5,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use feedmill_plugin_api::names::ASIDE_SUFFIX;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::Stamp;
 
@@ -23,6 +24,19 @@ pub struct Base {
     pub stamp: Option<Stamp>,
     #[serde(default)]
     pub opening: Opening,
+    /// Its format was written anew, as a workbook is, so the run's rows cannot be cut from it.
+    #[serde(default)]
+    pub is_rewritten: bool,
+}
+
+/// Where the run's rows went.
+#[derive(Debug, PartialEq)]
+pub enum Published {
+    AsPlanned,
+    /// After what the file had come to hold.
+    Merged,
+    /// Into this file, since the other had changed and could not be added to.
+    Beside(PathBuf),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,25 +65,31 @@ fn head(file: &mut File, most: usize) -> io::Result<Vec<u8>> {
     file.rewind().map(|()| head)
 }
 
-/// Puts the copy `from` in the place of `to`. Tells whether that had changed.
-pub fn publish(from: &Path, to: &Path, base: &Base) -> io::Result<bool> {
+/// Puts the copy `from` in the place of `to`.
+pub fn publish(from: &Path, to: &Path, base: &Base) -> io::Result<Published> {
     // While `merged` is there, `spent` is the copy, whose rows have yet to be published.
     let [merged, spent] =
         ["merged", "spent"].map(|word| from.with_extension(format!("{word}{ASIDE_SUFFIX}")));
     let is_due = || Ok::<_, io::Error>(from.try_exists()? || merged.try_exists()?);
     if !is_due()? {
-        return Ok(false);
+        return Ok(Published::AsPlanned);
     }
     let mut present = locked(to)?;
     // Another run may have been finishing the same item.
     if !is_due()? {
-        return Ok(false);
+        return Ok(Published::AsPlanned);
     }
     if !from.try_exists()? {
         fs::rename(&spent, from)?;
     }
     let now = Stamp::new(&present.metadata()?);
     let changed = base.stamp != Some(now) && (now.size > 0 || base.kept > 0);
+    if changed && base.is_rewritten && now.size > 0 {
+        let ending = to.extension().unwrap_or_default().display();
+        let beside = to.with_extension(format!("{}.{ending}", Uuid::now_v7().simple()));
+        return fs::rename(from, &beside).map(|()| Published::Beside(beside));
+    }
+    let changed = changed && !base.is_rewritten;
     if changed {
         merge(&mut present, from, base, &merged)?;
         fs::rename(from, &spent)?;
@@ -83,7 +103,10 @@ pub fn publish(from: &Path, to: &Path, base: &Base) -> io::Result<bool> {
         fs::rename(whole, to)
     })?;
     drop(fs::remove_file(spent));
-    Ok(changed)
+    Ok(match changed {
+        true => Published::Merged,
+        false => Published::AsPlanned,
+    })
 }
 
 /// Writes what is `present`, and then the run's own rows, under one opening.
@@ -122,8 +145,6 @@ fn locked(path: &Path) -> io::Result<File> {
 
 #[cfg(test)]
 mod tests {
-    use std::path::PathBuf;
-
     use super::*;
 
     /// A run's copy of a log that held `old`, with the row `ours` added.
@@ -137,6 +158,7 @@ mod tests {
             kept: old.len() as u64,
             stamp: Stamp::of(&to),
             opening: Opening { title, header },
+            is_rewritten: false,
         };
         (from, to, base)
     }
@@ -152,8 +174,8 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let (from, to, base) = added_to(folder.path(), old);
             fs::write(&to, meanwhile).unwrap();
-            assert!(publish(&from, &to, &base).unwrap());
-            assert!(!publish(&from, &to, &base).unwrap());
+            assert_eq!(publish(&from, &to, &base).unwrap(), Published::Merged);
+            assert_eq!(publish(&from, &to, &base).unwrap(), Published::AsPlanned);
             assert_eq!(fs::read_to_string(&to).unwrap(), in_the_end);
             assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
         }
@@ -167,7 +189,7 @@ mod tests {
         fs::write(named("merged"), "old\n1\nours\n").unwrap();
         fs::rename(&from, named("spent")).unwrap();
         fs::write(&to, "old\n1\n2\n").unwrap();
-        assert!(publish(&from, &to, &base).unwrap());
+        assert_eq!(publish(&from, &to, &base).unwrap(), Published::Merged);
         assert_eq!(fs::read_to_string(&to).unwrap(), "old\n1\n2\nours\n");
     }
 

@@ -9,6 +9,7 @@ use feedmill_plugin_api::Result;
 use feedmill_plugin_api::names::{path_from_text, path_to_text};
 use serde::{Deserialize, Serialize};
 
+use super::append::Published;
 use super::aside::draft_for;
 use super::windows::patiently;
 use super::{Paths, Stamp, append};
@@ -157,10 +158,10 @@ impl Change {
                 shown(path)
             )));
         }
-        let merged = std::cell::Cell::new(false);
+        let published = std::cell::Cell::new(Published::AsPlanned);
         let made = patiently(|| match self {
             Change::Append { from, to, base } => {
-                append::publish(from, to, base).map(|changed| merged.set(changed))
+                append::publish(from, to, base).map(|it| published.set(it))
             }
             Change::Move {
                 from,
@@ -181,9 +182,21 @@ impl Change {
             Change::Mkdir { path } => fs::create_dir_all(path),
         });
         let action = match (&made, self) {
-            (Ok(()), Change::Append { to, .. }) if merged.get() => {
-                let note = "changed during the run, whose rows follow what it held by then";
-                return Ok(Some(format!("{} {note}", shown(to))));
+            (Ok(()), Change::Append { to, .. }) => {
+                let note = match published.into_inner() {
+                    Published::AsPlanned => return Ok(None),
+                    Published::Merged => "whose rows follow what it held by then".into(),
+                    Published::Beside(other) => {
+                        format!(
+                            "whose copy with the new rows is {}",
+                            paths.shown(&other).display()
+                        )
+                    }
+                };
+                return Ok(Some(format!(
+                    "{} changed during the run, {note}",
+                    shown(to)
+                )));
             }
             (Ok(()), _) => return Ok(None),
             (_, Change::Append { to, .. }) => format!("cannot add to {}", shown(to)),

@@ -139,11 +139,13 @@ impl Staging {
             if let Change::Append { from, to, base } = change
                 && drafts.get(from).is_some_and(|output| output.was_cleared())
             {
-                if !changed.contains(to) && Stamp::of(to) != base.stamp {
+                base.is_rewritten = true;
+                if changed.contains(to) {
+                    *change = Change::replace(from.clone(), to.clone());
+                } else if Stamp::of(to) != base.stamp {
                     let error = Error::new("another program changed it while this run added to it");
                     return Err(error.file(to.display()).help("run again"));
                 }
-                *change = Change::replace(from.clone(), to.clone());
             }
             if rewrites {
                 changed.extend(
