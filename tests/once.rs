@@ -1,6 +1,6 @@
 //! `once`, and its ledger.
 
-use crate::job::Job;
+use crate::job::{DB, Job};
 use crate::transactions::{
     ARCHIVE, LOAD, QUARANTINE, each_file, names, pipeline, sql, with_a_bad_file,
 };
@@ -361,4 +361,40 @@ fn settle_is_waited_out_once() {
     job.run(&settling).says(&["1 left for a later run"]);
     job.run(&settling);
     assert_eq!(job.sql("select n from t"), ["1", "2"]);
+}
+
+#[test]
+fn a_secret_field_stays_out_of_the_ledger_and_still_tells_items_apart() {
+    let job = Job::new();
+    job.sql("create table logins (password text)");
+    job.sql("create table t (n check (n <> 'hunter3'))");
+    let each = format!(
+        "{DB}[[task]]\nuse = 'sql'\nconnection = 'db'\nsql = 'insert into t values (${{item.password}})'\n\
+         once = 'logins'\nforeach = {{ use = 'query', connection = 'db', sql = 'select * from logins' }}"
+    );
+    job.sql("insert into logins values ('hunter1')");
+    job.run(&each);
+    // As the first release wrote it.
+    job.sql(r#"update feedmill_ledger set item = '{"password":"hunter1"}'"#);
+    job.sql("insert into logins values ('hunter2'), ('hunter3')");
+    for _ in 0..2 {
+        assert!(!job.fails(&each, &["CHECK"]).stderr.contains(r#""hunter"#));
+    }
+    assert_eq!(job.sql("select n from t"), ["hunter1", "hunter2"]);
+    assert_eq!(
+        job.sql("select count(*) from feedmill_ledger where item like '%hunter2%'"),
+        ["0"]
+    );
+    let history = job.with(&each, &["history", "--json"]).exits(0).stdout;
+    assert!(
+        history.contains("***") && !history.contains("hunter"),
+        "{history}"
+    );
+    job.call(&["forget", "p.toml", r#"{"password":"hunter1"}"#])
+        .exits(0);
+    job.fails(&each, &["CHECK"]);
+    assert_eq!(
+        job.sql("select n from t"),
+        ["hunter1", "hunter2", "hunter1"]
+    );
 }

@@ -1,11 +1,13 @@
-//! Finds the passwords of URLs and connection strings anywhere in a text.
+//! Finds secrets anywhere in a text: the passwords of URLs and connection strings, and fields that
+//! are named as secrets.
 //!
 //! The ledger's keys are made with this, so what it hides must never change.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// Where they are. A `${…}` in the place of one is none.
 pub fn passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -33,6 +35,27 @@ pub fn without_passwords(text: &str) -> String {
     hidden
 }
 
+/// Whether a field or variable of this name is taken to hold a secret.
+pub fn names_a_secret(name: &str) -> bool {
+    let words = "password passwd passphrase pwd secret token apikey credential";
+    let name = name.to_lowercase().replace(['_', '-', ' '], "");
+    words.split(' ').any(|word| name.contains(word))
+}
+
+/// With three stars for the text of each such field, in any compact JSON that `text` has.
+pub fn without_secret_fields(text: &str) -> Cow<'_, str> {
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"([{,]"(?:[^"\\]|\\.)*"):"(?:[^"\\]|\\.)*""#).expect("the pattern is valid")
+    });
+    if !text.contains("\":\"") {
+        return text.into();
+    }
+    FIELD.replace_all(text, |field: &Captures| match names_a_secret(&field[1]) {
+        true => format!("{}:\"***\"", &field[1]),
+        false => field[0].to_owned(),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,5 +74,11 @@ mod tests {
         ] {
             assert_eq!(without_passwords(text), shown);
         }
+        assert_eq!(
+            without_secret_fields(
+                r#"{"n":1,"API key":"a\"b","x":",\"pwd\":\"c\"","tokens":2} {"pwd":""}"#
+            ),
+            r#"{"n":1,"API key":"***","x":",\"pwd\":\"c\"","tokens":2} {"pwd":"***"}"#
+        );
     }
 }

@@ -3,11 +3,14 @@
 
 use std::ops::Range;
 
+use std::borrow::Cow;
+
 use feedmill_plugin_api::database::{NewTable, Session, Statement, insert, read_all};
 use feedmill_plugin_api::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{Change, Fingerprint};
+use crate::pipeline::passwords::without_secret_fields;
 use crate::run::{now, record};
 
 pub const TABLE: &str = "feedmill_ledger";
@@ -215,6 +218,18 @@ pub fn targets(session: &dyn Session) -> Result<Vec<String>> {
         .collect())
 }
 
+/// An item's name as it is written, and as one that is read is taken. Its secret fields are hidden,
+/// and a hash tells apart items that differ in no more.
+pub fn veiled<'a>(item: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+    let item = item.into();
+    let hidden = without_secret_fields(&item);
+    if hidden == item {
+        return item;
+    }
+    let hash = twox_hash::XxHash3_128::oneshot(item.as_bytes()) as u64;
+    format!("{hidden}#{hash:016x}").into()
+}
+
 /// When each item of a target was loaded or forgotten, oldest first.
 pub fn history(session: &dyn Session, target: &str) -> Result<Table> {
     let all = columns();
@@ -224,7 +239,13 @@ pub fn history(session: &dyn Session, target: &str) -> Result<Table> {
         .name("event")
         .text(" IN ('loaded', 'forgotten') ORDER BY ")
         .name("entry");
-    read_all(session.query(sql, parameters(&[target.into()])?)?)
+    let mut history = read_all(session.query(sql, parameters(&[target.into()])?)?)?;
+    let at = find_column(&history.columns, "item")?;
+    let items =
+        (0..history.rows.rows()).map(|row| Value::Text(veiled(history.value(at, row).to_string())));
+    let items = Value::array(history.columns[at].ty, items)?;
+    history.rows = history.rows.with_column(at, items);
+    Ok(history)
 }
 
 pub(super) fn rows(target: &str, first: i64, entries: &[&mut Entry], run: &str) -> Result<Table> {

@@ -45,8 +45,12 @@ impl Engine {
 
     /// Forgets `items`, or all, and gives how many. If one of them is not known, none is forgotten.
     pub fn forget(&self, loops: &[&Task], items: Option<&Vec<String>>) -> Result<usize, Failure> {
-        let wanted: Option<Vec<_>> =
-            items.map(|items| items.iter().map(|item| plain_path(item)).collect());
+        let wanted: Option<Vec<_>> = items.map(|items| {
+            items
+                .iter()
+                .map(|item| format::veiled(plain_path(item)))
+                .collect()
+        });
         let mut remembered = indexmap::IndexSet::new();
         for (at, target) in self.targets(loops)? {
             let it = &mut *self.run.transaction.lock();

@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use self::format::{EVENTS, TABLE, columns, create, exists, parameters, rows, select};
-pub use self::format::{Entry, Event, Owner, Steps, targets};
+pub use self::format::{Entry, Event, Owner, Steps, targets, veiled};
 use super::Shard;
 use super::sessions::Sessions;
 use crate::files::{Change, Fingerprint, Paths, Stamp};
@@ -142,7 +142,8 @@ impl Ledger {
                     .find(|(_, word)| Some(*word) == text(2, row))
                     .ok_or_else(damaged)?
                     .0;
-                if event == Event::Loaded && text(1, row).is_some_and(&is_pending) {
+                let item = veiled(text(1, row).ok_or_else(damaged)?);
+                if event == Event::Loaded && is_pending(&item) {
                     return Err(Error::new("another run has just loaded the same items"));
                 }
                 let steps = text(7, row)
@@ -160,7 +161,7 @@ impl Ledger {
                     has_rows: number(6, row) > Some(0),
                 };
                 self.apply(
-                    text(1, row).unwrap_or_default(),
+                    &item,
                     event,
                     loaded,
                     steps,

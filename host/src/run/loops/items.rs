@@ -6,6 +6,7 @@ use feedmill_plugin_api::arrow::{BooleanArray, Int64Array, StringArray};
 use feedmill_plugin_api::prelude::*;
 
 use crate::files::Stamp;
+use crate::pipeline::passwords::without_secret_fields;
 use crate::pipeline::{Foreach, Task};
 use crate::run::flow::{Planned, Tap};
 use crate::run::{Engine, Failure, Goal, Runner};
@@ -76,8 +77,13 @@ impl Items {
 
     /// What a message calls an item: its path, or its fields.
     pub fn describe(&self, row: usize) -> String {
-        self.path(row)
-            .map_or_else(|| self.table.row_json(row).to_string(), str::to_owned)
+        let fields = || without_secret_fields(&self.fields(row)).into_owned();
+        self.path(row).map_or_else(fields, str::to_owned)
+    }
+
+    /// As JSON.
+    pub fn fields(&self, row: usize) -> String {
+        self.table.row_json(row).to_string()
     }
 }
 

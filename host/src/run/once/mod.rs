@@ -130,9 +130,14 @@ impl<'a> Remembering<'a> {
 
     /// What the ledger calls an item.
     pub fn key<'b>(&self, items: &'b Items, row: usize) -> Cow<'b, str> {
+        ledger::veiled(self.identity(items, row))
+    }
+
+    /// What tells an item from all others, and settles its shard.
+    fn identity<'b>(&self, items: &'b Items, row: usize) -> Cow<'b, str> {
         match items.path(row) {
             Some(path) => plain_path(path),
-            None => format!("{}{}", self.context, discreet(items.describe(row))).into(),
+            None => format!("{}{}", self.context, discreet(items.fields(row))).into(),
         }
     }
 
@@ -140,7 +145,7 @@ impl<'a> Remembering<'a> {
     pub fn own_share(&mut self, mut items: Items) -> Result<Items, Failure> {
         let shard = self.engine.run.transaction.lock().ledgers.shard;
         if let Some(shard) = shard {
-            items = items.keep(|row| Ok::<_, Error>(shard.takes(&self.key(&items, row))))?;
+            items = items.keep(|row| Ok::<_, Error>(shard.takes(&self.identity(&items, row))))?;
         }
         let Some(limit) = &self.once.limit else {
             return Ok(items);

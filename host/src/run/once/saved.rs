@@ -6,20 +6,8 @@ use std::ops::Range;
 use feedmill_plugin_api::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::pipeline::passwords::passwords;
+use crate::pipeline::passwords::{names_a_secret, passwords};
 use crate::run::Engine;
-
-/// A field or variable with one of these in its name is taken to hold a secret.
-const SECRET_WORDS: [&str; 8] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "pwd",
-    "secret",
-    "token",
-    "apikey",
-    "credential",
-];
 
 #[derive(Serialize, Deserialize)]
 pub struct Resumption {
@@ -64,11 +52,9 @@ impl Secrets {
 
     /// Whether some values, which go by `name`, hold one.
     fn are_among(&self, name: &str, ty: Type, values: &[Option<String>]) -> bool {
-        let name = name.to_lowercase().replace(['_', '-', ' '], "");
         let is_password = |it: &String| passwords(it).next().is_some() || self.0.contains(it);
         (ty.is_text() || ty == Type::Bytes)
-            && (SECRET_WORDS.iter().any(|word| name.contains(word))
-                || values.iter().flatten().any(is_password))
+            && (names_a_secret(name) || values.iter().flatten().any(is_password))
     }
 }
 
