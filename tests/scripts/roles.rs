@@ -277,3 +277,19 @@ fn small_files_that_share_a_parallel_script_keep_their_own_lines() {
     job.fails(&pipeline, &["17.csv, line 3", "bad"]);
     assert_eq!(job.sql("select count(*), sum(x) from t"), ["58|896"]);
 }
+
+#[test]
+fn a_field_with_a_dot_in_its_name_is_apart_from_the_others() {
+    let variables = Job::new().variables(
+        r#"[variables]
+        rows = [{ unit = "kg", "unit.price" = 3 }]
+        both = ""
+        [[task]]
+        foreach = { use = "variable", in = "${rows}" }
+        use = "script"
+        reads = ["item.unit", "item.unit.price"]
+        writes = ["both"]
+        code = "export function main() { vars.both = vars.item.unit + vars.item['unit.price']; }""#,
+    );
+    assert_eq!(variables["both"], "kg3");
+}

@@ -14,7 +14,8 @@ export function install(native, known, writes) {
   });
   const vars = {};
   for (const [name, value] of Object.entries(known)) {
-    const [owner, field] = name.split(".");
+    const [owner, ...rest] = name.split(".");
+    const field = rest.join(".");
     Object.defineProperty(vars, name, { value, enumerable: !field, writable: writes.includes(name) });
     if (field) (vars[owner] ??= {})[field] = value;
   }
