@@ -226,3 +226,25 @@ fn a_missing_table_that_an_items_value_names_fails_that_item_alone() {
     }
     assert_eq!(db.session.rows("select count(*) from t"), ["6"]);
 }
+
+#[test]
+#[ignore = "needs SQL Server"]
+fn on_mssql_only_sql_that_is_made_up_can_lack_a_table_by_an_items_fault() {
+    let db = Scratch::mssql();
+    db.session.run("create table t (k int)");
+    let each = |sql: &str| {
+        format!(
+            "connections.db = '{}'\n[[task]]\nforeach = {{ use = 'variable', in = ['t', 'gone', 't'] }}\n\
+             once = 'all'\non_error = 'continue'\nuse = 'sql'\nconnection = 'db'\nsql = \"{sql}\"",
+            db.url
+        )
+    };
+    let stopped = Job::new().fails(&each("insert into gone values (1)"), &["gone"]);
+    assert!(!stopped.stderr.contains("2 failed"), "{}", stopped.stderr);
+    let made_up =
+        "declare @sql nvarchar(99) = 'insert into ' + ${item.value} + ' values (1)'; exec (@sql)";
+    Job::new().fails(
+        &each(made_up).replace("'t']", "'T']"),
+        &["2 items, 1 failed"],
+    );
+}

@@ -6,7 +6,7 @@
 //! - implicit transactions are on, so that whatever follows a `ROLLBACK` is not committed either;
 //! - it holds a lock as its mark, by which it is told from any that took its place.
 
-use feedmill_plugin_api::database::{Control, lost_transaction, own_transaction};
+use feedmill_plugin_api::database::{Control, Piece, Statement, lost_transaction, own_transaction};
 use feedmill_plugin_api::prelude::*;
 use tiberius::Row;
 use tiberius::error::Error as Fault;
@@ -83,6 +83,7 @@ impl Stop {
 }
 
 const NULL_REFUSED: u32 = 515;
+const NO_PROCEDURE: u32 = 2812;
 /// Wrong syntax; a missing function, parameter, column, table or procedure; a right that is
 /// lacking; and a database that is read-only or full.
 const OF_SETUP: [u32; 18] = [
@@ -105,6 +106,19 @@ pub fn explain(fault: Fault) -> Error {
     if number == NULL_REFUSED {
         error.column = message.split(['\'', '"']).nth(1).map(str::to_owned);
     }
+    error
+}
+
+/// `EXEC` may run SQL that is made from an item's values, so what that lacks may be the item's fault.
+pub fn blame_values(mut error: Error, sql: &Statement) -> Error {
+    let is_exec = |word: &str| {
+        ["exec", "execute"]
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(word))
+    };
+    let executes = |piece: &Piece| matches!(piece, Piece::Text(text) if text.split(|c: char| !c.is_alphanumeric() && c != '_').any(is_exec));
+    let lacks_procedure = error.message.contains(&format!("(error {NO_PROCEDURE})"));
+    error.setup &= lacks_procedure || !sql.0.iter().any(executes);
     error
 }
 

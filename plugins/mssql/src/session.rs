@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use crate::catalog::{self, Target};
 use crate::connect::Server;
 use crate::dialect::Sql;
-use crate::link::{Link, last_number};
+use crate::link::{Link, blame_values, last_number};
 use crate::{load, result, statement};
 
 /// The server cuts a name to 255 characters, which at worst makes two locks one.
@@ -71,15 +71,17 @@ impl Session for Connection {
     fn execute(&self, sql: Statement, parameters: Table) -> Result<u64> {
         let mut link = self.link.lock();
         link.run_checked(async |client| statement::execute(client, &sql, &parameters).await)
+            .map_err(|error| blame_values(error, &sql))
     }
 
     fn query(&self, sql: Statement, parameters: Table) -> Result<Box<dyn Cursor>> {
-        let sql = statement::render(&sql, &parameters, 0)?;
+        let text = statement::render(&sql, &parameters, 0)?;
         let mut link = self.link.lock();
         let asks_sizes = !link.is_babelfish;
         let query =
-            async |client: &mut _| result::query(client, &sql, &parameters, asks_sizes).await;
-        Ok(Box::new(link.run_checked(query)?))
+            async |client: &mut _| result::query(client, &text, &parameters, asks_sizes).await;
+        let rows = link.run_checked(query);
+        Ok(Box::new(rows.map_err(|error| blame_values(error, &sql))?))
     }
 
     fn describe(&self, table: &str) -> Result<Option<Vec<TableColumn>>> {
