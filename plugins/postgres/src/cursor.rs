@@ -33,6 +33,8 @@ pub struct Reading {
     columns: Vec<Column>,
     decoders: Vec<Decoder>,
     waiting: Weak<Mutex<Waiting>>,
+    /// Its first batch was not all of it.
+    is_long: bool,
     ended: bool,
 }
 
@@ -154,6 +156,7 @@ impl Reading {
             columns,
             decoders,
             waiting: Arc::downgrade(waiting),
+            is_long: false,
             ended: false,
         })
     }
@@ -176,7 +179,10 @@ impl Reading {
 
     /// The next rows, if there are any. The cursor is told when the query ends.
     fn read(&mut self, link: &mut Link) -> Result<Option<Batch>> {
-        let batch = link.run(async |client| self.decode(client).await);
+        let batch = match std::mem::replace(&mut self.is_long, true) {
+            true => link.stream(async |client| self.decode(client).await),
+            false => link.run(async |client| self.decode(client).await),
+        };
         self.ended |= batch.is_err();
         if let (true, Some(waiting)) = (self.ended, self.waiting.upgrade()) {
             waiting.lock().end = Some(batch.as_ref().map(drop).map_err(Error::clone));

@@ -1,5 +1,8 @@
 //! One connection: whose turn it is, and what has become of its transaction.
 
+use std::cell::Cell;
+use std::time::Duration;
+
 use feedmill_plugin_api::database::{Control, lost_transaction};
 use feedmill_plugin_api::prelude::*;
 use tokio::runtime::Runtime;
@@ -10,6 +13,14 @@ use crate::connect::Servers;
 use crate::cursor::Reading;
 use crate::error::{disconnected, explain};
 use crate::load::Copying;
+
+/// How long rows may gather in the socket. The server sends 8 KiB at a time, and waking this
+/// process for each of those costs both sides more than the rows do.
+const GATHERING: Duration = Duration::from_micros(500);
+
+thread_local! {
+    static GATHERS: Cell<bool> = const { Cell::new(false) };
+}
 
 pub struct Wire {
     pub link: Link,
@@ -109,7 +120,12 @@ impl Wire {
 impl Live {
     fn open(servers: &Servers) -> Result<Self> {
         let mut builder = tokio::runtime::Builder::new_current_thread();
-        let runtime = builder.enable_all().build()?;
+        let rest = || {
+            if GATHERS.get() {
+                std::thread::sleep(GATHERING);
+            }
+        };
+        let runtime = builder.enable_all().on_thread_park(rest).build()?;
         match runtime.block_on(servers.connect()) {
             Ok(client) => Ok(Self { client, runtime }),
             Err(error) => {
@@ -154,6 +170,14 @@ impl Link {
         if let (Err(error), Some(transaction)) = (&outcome, &mut self.transaction) {
             transaction.failure = Some(error.clone());
         }
+        outcome
+    }
+
+    /// As [`Link::run`], in the middle of a long result.
+    pub fn stream<T>(&mut self, talk: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        GATHERS.set(true);
+        let outcome = self.run(talk);
+        GATHERS.set(false);
         outcome
     }
 
