@@ -233,6 +233,11 @@ pub trait Session: Send + Sync {
         Ok(None)
     }
 
+    /// Whether it talks to a server on this machine. A flow that waits for one leaves it a core.
+    fn is_served_nearby(&self) -> bool {
+        false
+    }
+
     /// Makes an empty temporary table, and gives its name, which no other has.
     ///
     /// It has these `columns` of `table`, with the types and collations that they have there but

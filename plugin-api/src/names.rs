@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ffi::OsStr;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 /// Files that a run has written aside end in this until it commits. Listings pass them over.
@@ -92,6 +93,11 @@ pub fn natural_order(a: &str, b: &str) -> Ordering {
         key
     };
     key(a).cmp(&key(b)).then_with(|| a.cmp(b))
+}
+
+/// Whether a server's name or address is that of this machine's loopback.
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]

@@ -24,6 +24,8 @@ struct Open {
 pub struct Sessions {
     open: Vec<Open>,
     marks: usize,
+    /// One of them has its server on this machine.
+    pub served_nearby: bool,
 }
 
 impl Sessions {
@@ -38,6 +40,7 @@ impl Sessions {
         }
         let session = connect()?;
         interrupt::include(&session);
+        self.served_nearby |= session.is_served_nearby();
         self.open.push(Open {
             identity,
             session,

@@ -127,6 +127,7 @@ remote!(Arc<Session> {
     fn exact_text() => (String, String);
 } defaults {
     fn interrupt() => ();
+    fn is_served_nearby() => bool;
     fn upsert(table: &str, columns: Vec<Column>, key: Vec<String>) -> Result<Option<Arc<dyn Load>>>;
     fn insert_from(table: &str, columns: Vec<Column>, select: Statement, parameters: Table) -> Result<u64>;
     fn first_rows(sql: Statement, parameters: Table) -> Result<Option<(Vec<bool>, Box<dyn Cursor>)>>;

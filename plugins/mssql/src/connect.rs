@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use feedmill_plugin_api::names::is_loopback;
 use feedmill_plugin_api::prelude::*;
 use socket2::{SockRef, TcpKeepalive};
 use tiberius::error::Error as Fault;
@@ -22,6 +23,7 @@ const PACKET_BYTES: u32 = 15_872;
 pub struct Server {
     /// As the connection spells it.
     place: String,
+    pub is_nearby: bool,
     config: Config,
     /// Its port is asked of the SQL Server Browser.
     instance: Option<String>,
@@ -152,6 +154,7 @@ impl Server {
         };
         Ok(Self {
             place: place.to_owned(),
+            is_nearby: is_loopback(host),
             instance: instance.map(str::to_owned),
             config,
             timeout,

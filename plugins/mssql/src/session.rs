@@ -22,6 +22,7 @@ const LOCK: &str = "DECLARE @outcome int; \
 pub struct Connection {
     link: Arc<Mutex<Link>>,
     interrupt: Arc<Notify>,
+    is_nearby: bool,
     staging_tables: AtomicU64,
 }
 
@@ -29,6 +30,7 @@ impl Connection {
     pub fn open(server: Server) -> Result<Self> {
         let interrupt = Arc::new(Notify::new());
         Ok(Self {
+            is_nearby: server.is_nearby,
             link: Arc::new(Mutex::new(Link::open(server, interrupt.clone())?)),
             interrupt,
             staging_tables: AtomicU64::new(0),
@@ -62,6 +64,10 @@ impl Session for Connection {
             };
             Err(Error::new(format!("cannot take the lock `{name}`: {cause}")).into())
         })
+    }
+
+    fn is_served_nearby(&self) -> bool {
+        self.is_nearby
     }
 
     fn interrupt(&self) {

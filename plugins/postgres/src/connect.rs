@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::path::Path;
 use std::time::Duration;
 
+use feedmill_plugin_api::names::is_loopback;
 use feedmill_plugin_api::prelude::*;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
@@ -31,6 +32,7 @@ struct Server {
     place: String,
     config: Config,
     is_socket: bool,
+    is_loopback: bool,
     /// Why its password file was not used.
     passed_over: Option<Error>,
 }
@@ -64,6 +66,10 @@ impl Servers {
             tls: Tls::new(options)?,
             timeout,
         })
+    }
+
+    pub fn are_on_this_machine(&self) -> bool {
+        self.servers.iter().all(|it| it.is_socket || it.is_loopback)
     }
 
     /// Its traffic is a task of the runtime that this runs on.
@@ -151,6 +157,7 @@ impl Server {
             place: format!("{host}:{port}"),
             config,
             is_socket: host.starts_with('/') && address.is_empty(),
+            is_loopback: is_loopback(host),
             passed_over,
         })
     }

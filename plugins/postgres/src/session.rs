@@ -21,6 +21,7 @@ use crate::{cursor, load, statement};
 pub struct Connection {
     wire: Arc<Mutex<Wire>>,
     interrupt: Arc<Notify>,
+    is_nearby: bool,
     /// Tables that were found only in lower case, which is how the server reads a bare name.
     folded: Mutex<HashSet<String>>,
     staging_tables: AtomicU64,
@@ -29,8 +30,11 @@ pub struct Connection {
 impl Connection {
     pub fn open(options: Options) -> Result<Self> {
         let interrupt = Arc::new(Notify::new());
-        let wire = Wire::open(Servers::new(&options)?, interrupt.clone())?;
+        let servers = Servers::new(&options)?;
+        let is_nearby = servers.are_on_this_machine();
+        let wire = Wire::open(servers, interrupt.clone())?;
         Ok(Self {
+            is_nearby,
             wire: Arc::new(Mutex::new(wire)),
             interrupt,
             folded: Mutex::default(),
@@ -87,6 +91,10 @@ impl Session for Connection {
 
     fn lock(&self, name: &str) -> Result<()> {
         self.wire.lock().turn()?.lock(name)
+    }
+
+    fn is_served_nearby(&self) -> bool {
+        self.is_nearby
     }
 
     fn interrupt(&self) {

@@ -2,15 +2,18 @@
 //!
 //! Where no core is idle, Linux starts or wakes a thread beside the one that called it, and may
 //! take longer to part them than the whole flow lasts. No thread stays bound to a core.
+//!
+//! It is as slow to part one from a server on this machine, so a flow that waits for such a server
+//! leaves it a core.
 
-/// For how many turns after one that slept the threads stay where Linux puts them.
-const RESTFUL_TURNS: usize = 32;
+/// For how many cuts and turns after one that slept the flow counts as waiting.
+const WAITING_STEPS: usize = 64;
 
 #[derive(Default)]
 pub struct Cores {
     /// For each thread, the core on which it was last seen at work.
     seen: Vec<Option<usize>>,
-    restful_turns: usize,
+    waiting_steps: usize,
 }
 
 impl Cores {
@@ -19,18 +22,21 @@ impl Cores {
         self.seen.resize(self.seen.len().max(thread + 1), None);
         self.forget(thread);
         let core = current();
-        let shared = self.restful_turns == 0 && core.is_some() && self.seen.contains(&core);
+        let shared = !self.is_waiting() && core.is_some() && self.seen.contains(&core);
         self.seen[thread] = core;
         shared.then(|| self.seen.iter().flatten().copied().collect())
     }
 
-    /// A thread whose turns wait for a server leaves its core free. Another that moved away from it
-    /// would only get in the way of that server, if it is on this machine.
-    pub fn note_turn(&mut self, slept: bool) {
-        self.restful_turns = match slept {
-            true => RESTFUL_TURNS,
-            false => self.restful_turns.saturating_sub(1),
+    pub fn note_step(&mut self, slept: bool) {
+        self.waiting_steps = match slept {
+            true => WAITING_STEPS,
+            false => self.waiting_steps.saturating_sub(1),
         };
+    }
+
+    /// While the flow waits, the core of a thread at work may well be free.
+    pub fn is_waiting(&self) -> bool {
+        self.waiting_steps > 0
     }
 
     /// For a thread that is about to sleep.

@@ -62,6 +62,8 @@ struct State {
     /// A part has failed, so only one whose turn has come is worth starting.
     doomed: bool,
     failure: Option<Blamed>,
+    /// How many threads have begun and not ended, and how many of those sleep.
+    present: usize,
     idle: usize,
     cores: Cores,
 }
@@ -87,13 +89,16 @@ struct Pump<'a> {
     execution: &'a Execution<'a>,
     stage: usize,
     threads: usize,
+    served_nearby: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 /// Runs all the parts of `stage` through the stages after it.
 pub fn drain(execution: &Execution, stage: usize, threads: usize) -> Result<(), Blamed> {
+    let run = &execution.planned.engine.run;
     let pump = Pump {
+        served_nearby: run.transaction.lock().sessions.served_nearby,
         execution,
         stage,
         threads,
@@ -119,6 +124,7 @@ impl Pump<'_> {
     /// Works until all is done. While it is `alone` it returns true as soon as there is work for two.
     fn work(&self, thread: usize, alone: bool) -> bool {
         let (mut state, mut just_moved) = (self.state.lock(), false);
+        state.present += usize::from(!alone);
         while state.failure.is_none() {
             // There may be no core to move to, so each try is followed by work.
             if !alone
@@ -139,6 +145,8 @@ impl Pump<'_> {
             let parts: usize = state.lanes.iter().map(Lane::len).sum();
             if alone && self.threads > 1 && parts > 1 {
                 return true;
+            } else if state.present - state.idle > self.most_at_work(&state) {
+                self.sleep(&mut state, thread);
             } else if alone && may_cut && self.threads > 1 {
                 self.cut(&mut state, false);
             } else if !state.in_turn && state.lanes[next].parts.front().is_some_and(Option::is_some)
@@ -152,19 +160,28 @@ impl Pump<'_> {
             } else if parts == 0 && !state.in_turn && state.cut_all {
                 break;
             } else {
-                state.idle += 1;
-                state.cores.forget(thread);
-                self.changed.wait(&mut state);
-                state.idle -= 1;
+                self.sleep(&mut state, thread);
             }
         }
+        state.present -= usize::from(!alone);
         self.changed.notify_all();
         false
     }
 
+    fn most_at_work(&self, state: &State) -> usize {
+        (self.threads - usize::from(state.cores.is_waiting())).max(1)
+    }
+
+    fn sleep(&self, state: &mut MutexGuard<State>, thread: usize) {
+        state.idle += 1;
+        state.cores.forget(thread);
+        self.changed.wait(state);
+        state.idle -= 1;
+    }
+
     /// Has an idle thread see to what this one is about to leave.
     fn wake(&self, state: &State) {
-        if state.idle > 0 {
+        if state.idle > 0 && state.present - state.idle < self.most_at_work(state) {
             self.changed.notify_one();
         }
     }
@@ -172,7 +189,7 @@ impl Pump<'_> {
     fn cut(&self, state: &mut MutexGuard<State>, and_run: bool) {
         state.cutting = true;
         let number = and_run.then(|| state.lanes[CUT].admit());
-        let cut = MutexGuard::unlocked(state, || self.guarded(|| self.execution.next(self.stage)));
+        let cut = self.step(state, || self.execution.next(self.stage));
         let job = cut.map(|work: Option<Box<dyn Work>>| work.map(|work| (self.stage, work)));
         (state.cutting, state.cut_all) = (false, !matches!(job, Ok(Some(_))));
         match (number, job) {
@@ -218,13 +235,7 @@ impl Pump<'_> {
             Ok(turns) if turns.is_empty() => Ok(Vec::new()),
             turns => {
                 self.wake(state);
-                let (taken, slept) = MutexGuard::unlocked(state, || {
-                    let sleeps = cores::sleeps();
-                    let taken = self.guarded(|| self.execution.take_turns(turns?));
-                    (taken, cores::sleeps() != sleeps)
-                });
-                state.cores.note_turn(slept);
-                taken
+                self.step(state, || self.execution.take_turns(turns?))
             }
         };
         state.in_turn = false;
@@ -236,6 +247,20 @@ impl Pump<'_> {
             }
             Err(failure) => state.failure = Some(failure),
         }
+    }
+
+    /// A cut or a turn, either of which may wait for a server.
+    fn step<T>(
+        &self,
+        state: &mut MutexGuard<State>,
+        body: impl FnOnce() -> Result<T, Blamed>,
+    ) -> Result<T, Blamed> {
+        let (done, slept) = MutexGuard::unlocked(state, || {
+            let sleeps = cores::sleeps();
+            (self.guarded(body), cores::sleeps() != sleeps)
+        });
+        state.cores.note_step(slept && self.served_nearby);
+        done
     }
 
     /// A panic must not leave the other threads waiting for this one's part.

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use feedmill_plugin_api::names::is_loopback;
 use feedmill_plugin_api::{Error, Result};
 use rustls::{ClientConfig, RootCertStore};
 use suppaftp::{FtpError, Mode, RustlsConnector, RustlsFtpStream};
 use url::Url;
 
-use crate::address::{host_of, is_loopback};
+use crate::address::host_of;
 
 pub struct Server {
     host: String,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 use std::{fmt, io};
 
+use feedmill_plugin_api::names::is_loopback;
 use feedmill_plugin_api::{Error, Result};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::{Tls, TlsParameters};
@@ -75,7 +76,7 @@ impl Server {
             }
         };
         let host = address::host_of(&url);
-        let is_loopback = address::is_loopback(host);
+        let is_loopback = is_loopback(host);
         let wraps = url.scheme() == "smtps" || url.port() == Some(SUBMISSIONS_PORT);
         let security = match tls.unwrap_or(wraps || !is_loopback) {
             true if wraps => Security::FromTheStart,
