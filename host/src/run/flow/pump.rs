@@ -256,10 +256,11 @@ impl Pump<'_> {
         body: impl FnOnce() -> Result<T, Blamed>,
     ) -> Result<T, Blamed> {
         let (done, slept) = MutexGuard::unlocked(state, || {
-            let sleeps = cores::sleeps();
-            (self.guarded(body), cores::sleeps() != sleeps)
+            let before = self.served_nearby.then(cores::sleeps);
+            let done = self.guarded(body);
+            (done, before.is_some_and(|it| it != cores::sleeps()))
         });
-        state.cores.note_step(slept && self.served_nearby);
+        state.cores.note_step(slept);
         done
     }
 
