@@ -34,8 +34,8 @@ impl<'a> Plain<'a> {
             Body::Tasks(tasks) => tasks,
             _ => return None,
         };
-        let (first, rest) = tasks.split_first()?;
-        let mut plain = Self::of(first).filter(|_| runs_once(first) && first.when.is_none())?;
+        let (first, rest) = usual_course(tasks)?;
+        let mut plain = Self::of(first)?;
         let moves = Effects {
             changes_files: true,
             ..Effects::default()
@@ -43,7 +43,7 @@ impl<'a> Plain<'a> {
         // They must not be able to tell that the flow has taken other items too.
         let mut effects = plain.flow.stages.iter().map(|stage| &stage.step.effects);
         let unseen = effects.all(|it| it.sets.is_empty() && it.writes_file.is_none());
-        for task in rest.iter().filter(|task| task.on != On::Failure) {
+        for task in rest {
             let only_moves = matches!(&task.body, Body::Plugin(step) if step.effects == moves);
             plain
                 .then
@@ -54,8 +54,15 @@ impl<'a> Plain<'a> {
 }
 
 /// Whether a task in a loop's body has no loop, no commit and no failure to wait for.
-pub(super) fn runs_once(task: &Task) -> bool {
+fn runs_once(task: &Task) -> bool {
     task.on == On::Success && task.repeat.is_none() && !task.commit
+}
+
+/// What a body of `tasks` runs while nothing fails: its first, if each item runs that once, and the rest.
+pub(super) fn usual_course(tasks: &[Task]) -> Option<(&Task, impl Iterator<Item = &Task>)> {
+    let (first, rest) = tasks.split_first()?;
+    let rest = rest.iter().filter(|task| task.on != On::Failure);
+    (runs_once(first) && first.when.is_none()).then_some((first, rest))
 }
 
 /// Items that are due, with the skipped ones among them.

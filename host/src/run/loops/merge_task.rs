@@ -4,8 +4,8 @@ use feedmill_plugin_api::arrow::UInt64Array;
 use feedmill_plugin_api::prelude::*;
 
 use super::Pass;
-use super::merge::runs_once;
-use crate::pipeline::{Body, On, Step, Task};
+use super::merge::usual_course;
+use crate::pipeline::{Body, Step, Task};
 use crate::run::{Failure, Runner};
 
 /// The task that is all that `task` does while nothing fails.
@@ -13,9 +13,8 @@ fn lone(task: &Task) -> Option<(&Task, &Arc<Step>)> {
     match &task.body {
         Body::Plugin(step) => Some((task, step)).filter(|_| !step.effects.outside_transaction),
         Body::Tasks(tasks) => {
-            let (first, rest) = tasks.split_first()?;
-            let alone = rest.iter().all(|task| task.on == On::Failure);
-            lone(first).filter(|_| alone && runs_once(first) && first.when.is_none())
+            let (first, mut rest) = usual_course(tasks)?;
+            lone(first).filter(|_| rest.next().is_none())
         }
         _ => None,
     }
